@@ -73,6 +73,15 @@ static struct work work_with_only(const struct subject *subject, struct query qu
     return work;
 }
 
+static struct weight_form form_of(enum tensor_type id) {
+    struct type_traits type = type_traits[id];
+    return (struct weight_form){.is_k_quant = is_wide(type) && !type.levels,
+                                .is_q4_0 = id == TYPE_Q4_0,
+                                .has_byte_levels = type.zero == BYTE_ZERO,
+                                .has_split_codes =
+                                    is_quantised(type) && code_field(type.bits, 1, 0).bits > 0};
+}
+
 static void add_products(const struct subject *subject, struct query query, enum tensor_type type,
                          bool is_routed, struct demand *demand) {
     struct work work = work_with_only(subject, query, type, is_routed);
@@ -85,7 +94,7 @@ static void add_products(const struct subject *subject, struct query query, enum
         demand->work.operators[kind].bytes += (scale - 1) * counts->bytes;
         counts->bytes *= scale;
         demand->products[demand->product_count++] =
-            (struct product_demand){kind, type_traits[type].name, is_routed, *counts, weights};
+            (struct product_demand){kind, form_of(type), is_routed, *counts, weights};
     }
 }
 

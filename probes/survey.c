@@ -72,18 +72,15 @@ static double number(const json_t *entry, const char *key) {
     return json_number_value(json_object_get(entry, key));
 }
 
+static void keep_higher(json_t *best, const json_t *other, const char *key) {
+    if (number(other, key) > number(best, key)) json_object_set(best, key, json_object_get(other, key));
+}
+
 // Raises the rates of `best` to those of another measurement with the same threads, and lowers its barrier.
 static void keep_best(json_t *best, const json_t *other) {
-    const char *rates[] = {"read_gbs",
-                           gops_keys[ARITHMETIC_INT8],
-                           gops_keys[ARITHMETIC_BF16],
-                           gops_keys[ARITHMETIC_FP32],
-                           gops_keys[ARITHMETIC_INT16],
-                           tile_keys[ARITHMETIC_INT8],
-                           tile_keys[ARITHMETIC_BF16]};
-    for (int index = 0; index < COUNT_OF(rates); index++)
-        if (number(other, rates[index]) > number(best, rates[index]))
-            json_object_set(best, rates[index], json_object_get(other, rates[index]));
+    keep_higher(best, other, "read_gbs");
+    for (int kind = 0; kind < ARITHMETIC_COUNT; kind++) keep_higher(best, other, gops_keys[kind]);
+    for (int kind = 0; kind < COUNT_OF(tile_keys); kind++) keep_higher(best, other, tile_keys[kind]);
     if (number(other, "barrier_ns") > 0 && number(other, "barrier_ns") < number(best, "barrier_ns"))
         json_object_set(best, "barrier_ns", json_object_get(other, "barrier_ns"));
 }

@@ -1,13 +1,16 @@
 #include "results/timing.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "results/roofline.h"
 
 const char *const resource_names[RESOURCE_COUNT] = {"memory", "compute", "coordination"};
 
-enum { PROMPT_TOKENS = 512, NEW_TOKENS = 128, BATCH = 512, AVX2_NARROW_ROWS = 8 };
+enum { PROMPT_TOKENS = 512, NEW_TOKENS = 128, BATCH = 512 };
+
+// Up to this many queries our AVX2 attention runs at about fp32's speed, even in int16, whose conversion they
+// hardly repay.
+enum { AVX2_HALF_BAND = 8 };
 
 // After a barrier, the first lines of each thread's stream arrive with nothing to hide their latency.
 static const double RESTART_SECONDS = 1e-6;
@@ -57,9 +60,9 @@ static bool uses_amx(const struct scene *scene, const struct product_demand *pro
 static double layout_gain(const struct scene *scene, const struct product_demand *product,
                           const double *parameters) {
     if (uses_amx(scene, product)) return parameters[PARAMETER_AMX_GAIN];
-    bool has_byte_levels = strcmp(product->type, "q8_0") == 0 || strncmp(product->type, "iq4", 3) == 0;
-    if (has_byte_levels && scene->query.engine == ENGINE_MOEBENCH) return parameters[PARAMETER_BYTE_SHARE];
-    return strcmp(product->type, "q4_0") == 0 ? parameters[PARAMETER_Q4_0_GAIN] : 1;
+    if (product->form.has_byte_levels && scene->query.engine == ENGINE_MOEBENCH)
+        return parameters[PARAMETER_BYTE_SHARE];
+    return product->form.is_q4_0 ? parameters[PARAMETER_Q4_0_GAIN] : 1;
 }
 
 static struct kernel_cost product_cost(const struct scene *scene, int index, const double *parameters) {
@@ -72,13 +75,10 @@ static struct kernel_cost product_cost(const struct scene *scene, int index, con
     if (product->work.operations[ARITHMETIC_INT8])
         rate = 1e9 * gops[ARITHMETIC_INT8] / design->per_cycle[ARITHMETIC_INT8] * REFERENCE_INT8 * share *
                pow(design->kernel_int8 / REFERENCE_INT8, parameters[PARAMETER_WIDTH_POWER]);
-    if (design->family == FAMILY_ARM && strstr(product->type, "_k"))
-        rate *= parameters[PARAMETER_ARM_K_SHARE];
+    if (design->family == FAMILY_ARM && product->form.is_k_quant) rate *= parameters[PARAMETER_ARM_K_SHARE];
     double gain = layout_gain(scene, product, parameters);
     double unpacking = parameters[PARAMETER_UNPACK_TOKENS];
-    bool has_split_codes =
-        product->type[0] == 'q' && strchr("356", product->type[1]); // 5 bits lie as 4 and 1
-    if (has_split_codes && scene->query.engine == ENGINE_MOEBENCH)
+    if (product->form.has_split_codes && scene->query.engine == ENGINE_MOEBENCH)
         unpacking *= parameters[PARAMETER_SPLIT_COST];
     return (struct kernel_cost){rate * gain, (1 + unpacking) * gain - 1};
 }
@@ -88,7 +88,7 @@ static struct kernel_cost attention_cost(const struct scene *scene, const double
     bool uses_bf16 =
         scene->query.engine == ENGINE_MOEBENCH && scene->hardware->design->family == FAMILY_AVX512;
     double peak = fmax(gops[ARITHMETIC_FP32], uses_bf16 ? gops[ARITHMETIC_BF16] : 0);
-    if (scene_profile(scene) == PROFILE_MOEBENCH_AVX2 && scene->demand->attention_rows > AVX2_NARROW_ROWS)
+    if (scene_profile(scene) == PROFILE_MOEBENCH_AVX2 && scene->demand->attention_rows > AVX2_HALF_BAND)
         peak = fmax(peak, gops[ARITHMETIC_INT8] / 2); // in int16
     return (struct kernel_cost){1e9 * peak * parameters[PARAMETER_ATTENTION_SHARE],
                                 parameters[PARAMETER_ATTENTION_ROWS]};

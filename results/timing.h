@@ -20,10 +20,17 @@ struct query {
 
 struct query query_with_defaults(struct query query, const struct hardware *hardware);
 
+// What the engines' speed on a type of weights depends on, besides its size.
+struct weight_form {
+    bool is_k_quant, is_q4_0;
+    bool has_byte_levels; // Q8_0 and IQ4
+    bool has_split_codes; // 5 bits lie as 4 and 1
+};
+
 // The matrices of one operator that have one type.
 struct product_demand {
     enum operator_kind operator;
-    const char *type;
+    struct weight_form form;
     bool is_routed;
     struct operator_work work;
     double weights; // read, each once a pass

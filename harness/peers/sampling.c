@@ -14,6 +14,12 @@
 // The rows that a deep sweep's samples are, counted from the one at the point's depth.
 static const int sampled_rows[] = {0, -1, 1};
 
+struct invocation {
+    enum tool tool;
+    char *path, *flags;
+    const char *model_path;
+};
+
 static bool run_on_cpus(const char *const *arguments, const struct placement *placement,
                         struct process_output *output, struct error *error) {
     enum { MAX_CPUS = 8192 };
@@ -44,14 +50,13 @@ static void remove_log_file(char *stem) {
 }
 
 // The rows of the tool's table, or NULL.
-static json_t *run_tool(const struct peer *peer, const char *model_path, struct trial *trial) {
-    enum tool tool = peer_tool_for(peer, trial->stage->point);
-    char *path = peer_tool_path(peer, tool), *flags = peer_flags(peer, trial->stage), *rest = NULL;
+static json_t *run_tool(struct invocation invocation, struct trial *trial) {
+    char *flags = format_text("%s", invocation.flags), *rest = NULL;
     const char **arguments = allocate(strlen(flags) + 6, sizeof *arguments), **next = arguments;
-    *next++ = path;
+    *next++ = invocation.path;
     *next++ = "-m";
-    *next++ = model_path;
-    char *log_stem = tool == TOOL_SWEEP ? make_log_file() : NULL;
+    *next++ = invocation.model_path;
+    char *log_stem = invocation.tool == TOOL_SWEEP ? make_log_file() : NULL;
     if (log_stem) {
         *next++ = "--log-file";
         *next++ = log_stem;
@@ -60,7 +65,7 @@ static json_t *run_tool(const struct peer *peer, const char *model_path, struct 
     struct process_output output;
     json_t *rows = NULL;
     if (run_on_cpus(arguments, &trial->stage->placement, &output, &trial->error)) {
-        char *text = format_text("%s\n%s", output.out, tool == TOOL_BENCH ? "" : output.err);
+        char *text = format_text("%s\n%s", output.out, invocation.tool == TOOL_BENCH ? "" : output.err);
         rows = bench_output_parse(text, &trial->error);
         free(text);
     }
@@ -68,22 +73,23 @@ static json_t *run_tool(const struct peer *peer, const char *model_path, struct 
     if (log_stem) remove_log_file(log_stem);
     free(arguments);
     free(flags);
-    free(path);
     return rows;
 }
 
 // The last sweep serves while it is of the same command and CPUs, and has a row left for the phase.
-static json_t *swept_rows(const struct peer *peer, const char *model_path, struct trial *trial, int *offset) {
+static json_t *swept_rows(const struct peer *peer, struct invocation invocation, struct trial *trial,
+                          int *offset) {
     struct point point = trial->stage->point;
     const char *phase = phase_names[point.phase];
-    json_t *sweep = json_object_get(peer->sweeps, model_path), *command = field_at(trial->cell, "command");
+    json_t *sweep = json_object_get(peer->sweeps, invocation.model_path),
+           *command = field_at(trial->cell, "command");
     int taken = (int)json_integer_value(field_at(sweep, phase));
     if (!json_equal(field_at(sweep, "command"), command) || field_is_true(sweep, "smt") != point.smt ||
         taken == COUNT_OF(sampled_rows)) {
-        json_t *rows = run_tool(peer, model_path, trial);
+        json_t *rows = run_tool(invocation, trial);
         if (!rows) return NULL;
         sweep = json_pack("{sO sb so}", "command", command, "smt", point.smt, "rows", rows);
-        json_object_set_new_nocheck(peer->sweeps, model_path, sweep);
+        json_object_set_new_nocheck(peer->sweeps, invocation.model_path, sweep);
         taken = 0;
     }
     json_object_set_new(sweep, phase, json_integer(taken + 1));
@@ -105,22 +111,23 @@ static bool read_speed(const json_t *rows, enum tool tool, struct point point, i
     return *speed > 0 || FAIL(error, STATUS_FAILED, "it printed no speed for the cell");
 }
 
-static void note_command(const struct peer *peer, enum tool tool, struct trial *trial) {
-    char *path = peer_tool_path(peer, tool), *flags = peer_flags(peer, trial->stage);
-    char *command = format_text("%s -m MODEL %s", basename(path), flags);
+static void note_command(struct invocation invocation, struct trial *trial) {
+    char *command = format_text("%s -m MODEL %s", basename(invocation.path), invocation.flags);
     json_object_set_new(trial->cell, "command", json_without_paths(command));
     free(command);
-    free(flags);
-    free(path);
 }
 
 bool peer_time(const struct peer *peer, const char *model_path, struct trial *trial, double *seconds) {
     struct point point = trial->stage->point;
     enum tool tool = peer_tool_for(peer, point);
-    note_command(peer, tool, trial);
+    struct invocation invocation = {tool, peer_tool_path(peer, tool), peer_flags(peer, trial->stage),
+                                    model_path};
+    note_command(invocation, trial);
     int offset = 0;
-    json_t *rows = peer_sweeps(peer, point) ? swept_rows(peer, model_path, trial, &offset)
-                                            : run_tool(peer, model_path, trial);
+    json_t *rows =
+        peer_sweeps(peer, point) ? swept_rows(peer, invocation, trial, &offset) : run_tool(invocation, trial);
+    free(invocation.flags);
+    free(invocation.path);
     double speed = 0;
     bool timed = rows && read_speed(rows, tool, point, point.depth / peer->workload->batch + offset, &speed,
                                     &trial->error);

@@ -38,7 +38,9 @@ static void every_usable_ceiling_loop_runs(void **state) {
     for (int index = 0; peaks_at(index).isa; index++)
         for (int kind = 0; kind < ARITHMETIC_COUNT; kind++) {
             arithmetic_loop *loop = peaks_at(index).arithmetic[kind];
-            assert_true(loop ? loop(3) > 0 : kind == ARITHMETIC_BF16 || kind == ARITHMETIC_INT16);
+            bool is_x86 = !strncmp(peaks_at(index).isa, "avx", 3) || !strcmp(peaks_at(index).isa, "amx");
+            bool is_optional = kind == ARITHMETIC_BF16 || (kind == ARITHMETIC_INT16 && !is_x86);
+            assert_true(loop ? loop(3) > 0 : is_optional);
         }
 }
 
