@@ -42,9 +42,15 @@ INLINE int block_columns(struct type_traits type) { return is_wide(type) ? WIDE_
 // Bytes of the f16, or of the power of two, that scales one row of a block.
 INLINE int scale_bytes(struct type_traits type) { return is_wide(type) ? 2 : type.scale_bits / 8; }
 
-// Integer scales and minimums in one row of a block: a bit stream over consecutive lines, scales first.
+// Integer scales and minimums in one row of a block, scales first. The even ones are a bit stream over the
+// low halves of consecutive lines' words and the odd ones over the high halves, so a shift yields a pair of
+// int16.
 INLINE int subscale_count(struct type_traits type) {
     return is_wide(type) ? WIDE_BLOCK / type.group * (1 + has_minimum(type)) : 0;
+}
+
+INLINE int subscale_lines(struct type_traits type) {
+    return (subscale_count(type) * type.scale_bits + 31) / 32;
 }
 
 INLINE int minimums_offset(struct type_traits type) { return PANEL_ROWS * scale_bytes(type); }
@@ -53,7 +59,7 @@ INLINE int subscales_offset(struct type_traits type) {
 }
 
 INLINE int codes_offset(struct type_traits type) {
-    return subscales_offset(type) + (subscale_count(type) * type.scale_bits + 31) / 32 * LINE_BYTES;
+    return subscales_offset(type) + subscale_lines(type) * LINE_BYTES;
 }
 
 INLINE int packed_block_bytes(struct type_traits type) {

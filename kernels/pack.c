@@ -3,7 +3,7 @@
 #include "kernels/blocks.h"
 #include "kernels/half.h"
 
-enum { MAX_CODE_BITS = 8, MAX_SUBSCALE_WORDS = 2 * MAX_GROUPS / WORD_BYTES };
+enum { MAX_CODE_BITS = 8 };
 
 // `row` points at the row's word in line 0.
 INLINE uint32_t read_word(const uint8_t *row, int line) {
@@ -46,17 +46,16 @@ INLINE void pack_block(struct type_traits type, const struct block *block, int r
     memcpy(packed + row * scale_bytes(type), &block->scale, scale_bytes(type));
     if (has_minimum(type)) write_u16(packed + minimums_offset(type) + 2 * row, block->minimum);
 
-    uint32_t stream[MAX_SUBSCALE_WORDS + 1] = {0};
+    uint64_t streams[2] = {0};
     UNROLL
-    for (int index = 0; index < subscale_count(type); index++) {
-        int bit = index * type.scale_bits;
-        uint64_t shifted = (uint64_t)block->subscales[index] << bit % 32;
-        stream[bit / 32] |= (uint32_t)shifted;
-        stream[bit / 32 + 1] |= (uint32_t)(shifted >> 32);
-    }
+    for (int index = 0; index < subscale_count(type); index++)
+        streams[index % 2] |= (uint64_t)block->subscales[index] << index / 2 * type.scale_bits;
     uint8_t *words = packed + row * WORD_BYTES;
-    write_words(words + subscales_offset(type), stream,
-                (codes_offset(type) - subscales_offset(type)) / LINE_BYTES);
+    UNROLL
+    for (int line = 0; line < subscale_lines(type); line++)
+        for (int half = 0; half < 2; half++)
+            write_u16(words + subscales_offset(type) + line * LINE_BYTES + 2 * half,
+                      (uint16_t)(streams[half] >> 16 * line));
     for (int span = 0; span < block_columns(type) / SPAN; span++)
         pack_span(type.bits, block->codes + span * SPAN,
                   words + codes_offset(type) + span * type.bits * LINE_BYTES);
@@ -67,12 +66,15 @@ INLINE void unpack_block(struct type_traits type, const uint8_t *packed, int row
     memcpy(&block->scale, packed + row * scale_bytes(type), scale_bytes(type));
     block->minimum = has_minimum(type) ? read_u16(packed + minimums_offset(type) + 2 * row) : 0;
 
-    const uint8_t *words = packed + row * WORD_BYTES, *stream = words + subscales_offset(type);
-    for (int index = 0; index < subscale_count(type); index++) {
-        int bit = index * type.scale_bits;
-        uint64_t pair = read_word(stream, bit / 32) | (uint64_t)read_word(stream, bit / 32 + 1) << 32;
-        block->subscales[index] = pair >> bit % 32 & ((1U << type.scale_bits) - 1);
-    }
+    const uint8_t *words = packed + row * WORD_BYTES;
+    uint64_t streams[2] = {0};
+    for (int line = 0; line < subscale_lines(type); line++)
+        for (int half = 0; half < 2; half++)
+            streams[half] |= (uint64_t)read_u16(words + subscales_offset(type) + line * LINE_BYTES + 2 * half)
+                             << 16 * line;
+    for (int index = 0; index < subscale_count(type); index++)
+        block->subscales[index] =
+            streams[index % 2] >> index / 2 * type.scale_bits & ((1U << type.scale_bits) - 1);
     for (int span = 0; span < block_columns(type) / SPAN; span++)
         unpack_span(type.bits, words + codes_offset(type) + span * type.bits * LINE_BYTES,
                     block->codes + span * SPAN);

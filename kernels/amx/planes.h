@@ -69,10 +69,7 @@ INLINE void expand_wide_scales(struct type_traits type, const uint8_t *block, in
         subscales[group] = (unpack_subscale(type, block, row, group) - type.scale_zero) * plane_sign(type);
     if (!has_minimum(type)) return;
     to->minimums[0] = unpack_minimum(type, block, row);
-    UNROLL
-    for (int pair = 0; pair < groups / 2; pair++)
-        to->minimum_pairs[pair] = (u32x)(unpack_subscale(type, block, row, groups + 2 * pair) |
-                                         unpack_subscale(type, block, row, groups + 2 * pair + 1) << 16);
+    unpack_minimum_pairs(type, block, row, to->minimum_pairs);
 }
 
 INLINE void expand_wide_span(struct type_traits type, const uint8_t *block, int row, int span,

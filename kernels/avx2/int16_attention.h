@@ -3,11 +3,13 @@
 
 #include "kernels/vector/fp32_words.h"
 
+// Converting a q8_0 cache pays from five queries on, and converting f16 from nine.
+#define NARROW_ROWS(kv) ((kv) == KV_Q8_0 ? MAX_GANG : MAX_NARROW_ROWS)
 #define BAND_TILES "kernels/avx2/int16_tiles.h"
 #include "kernels/vector/arranged_attention.h"
 
 static struct attention_arithmetic int16_arithmetic(enum kv_type kv, int rows) {
-    return rows <= MAX_NARROW_ROWS ? attention_arithmetic(kv, rows)
+    return rows <= NARROW_ROWS(kv) ? attention_arithmetic(kv, rows)
                                    : (struct attention_arithmetic){ARITHMETIC_INT16, ARITHMETIC_INT16};
 }
 

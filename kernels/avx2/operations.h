@@ -11,6 +11,18 @@ enum {
 
 #include "kernels/vector/lanes.h"
 
+// Keeps gcc from loading the words again for each use.
+INLINE u32x in_register(u32x words) {
+    __asm__("" : "+x"(words));
+    return words;
+}
+
+// Keeps gcc from adding a run of products in a tree, which spills.
+INLINE i32x in_order(i32x sum) {
+    __asm__ volatile("" : "+x"(sum));
+    return sum;
+}
+
 INLINE f32x smaller(f32x left, f32x right) { return _mm256_min_ps(left, right); }
 INLINE f32x larger(f32x left, f32x right) { return _mm256_max_ps(left, right); }
 INLINE bool any_greater(f32x left, f32x right) { return _mm256_movemask_ps((f32x)(left > right)); }

@@ -15,7 +15,6 @@ enum {
 // clang-format off
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared
 #define FOR_PANEL(vector) UNROLL for (int vector = 0; vector < PANEL_VECTORS; vector++)
-#define FOR_TOKENS(token, tokens) UNROLL for (int token = 0; token < (tokens); token++)
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
@@ -69,21 +68,15 @@ INLINE void begin_wide_block(int tokens, struct type_traits type, const uint8_t 
 
 INLINE void end_wide_block(int tokens, struct type_traits type, const uint8_t *block,
                            const struct int8_chunk *chunks, const struct wide_block *wide, panel_sums *sums) {
-    int groups = CHUNK / type.group;
     FOR_PANEL (vector) {
         int row = vector * LANES;
-        i32x minimums[STREAMED_TOKENS] = {0};
-        UNROLL
-        for (int group = 0; group < has_minimum(type) * groups; group++) {
-            FOR_TOKENS (token, tokens)
-                minimums[token] =
-                    dot_int16(minimums[token], (u32x)unpack_subscale(type, block, row, groups + group),
-                              splat_word(chunks[token].integer_sums + group));
-        }
+        u32x minimum_pairs[MAX_GROUPS / 2];
+        if (has_minimum(type)) unpack_minimum_pairs(type, block, row, minimum_pairs);
         FOR_TOKENS (token, tokens) {
             f32x sum = wide->sums[token][vector];
             sum = (scales_in_integers(type) ? to_floats((i32x)sum) : sum) * load_f16(block + 2 * row);
-            if (has_minimum(type)) sum -= to_floats(minimums[token]) * unpack_minimum(type, block, row);
+            if (has_minimum(type))
+                sum -= minimums_dot(type, minimum_pairs, chunks + token) * unpack_minimum(type, block, row);
             add_to(sums[token], vector, sum * chunks[token].scales[0]);
         }
     }
@@ -101,7 +94,7 @@ INLINE void add_quantised_span(int tokens, struct type_traits type, const uint8_
         int group = span * (SPAN / type.group) + run / group_runs(type);
         i32x dots[STREAMED_TOKENS][PANEL_VECTORS], biases[STREAMED_TOKENS];
         FOR_TOKENS (token, tokens) {
-            biases[token] = has_minimum(type) ? (i32x){0} : (i32x)splat_word(&chunks[token].biases[group]);
+            biases[token] = group_bias(type, chunks + token, group);
             FOR_PANEL (vector) dots[token][vector] = dot_begin(biases[token]);
         }
         UNROLL
@@ -113,26 +106,20 @@ INLINE void add_quantised_span(int tokens, struct type_traits type, const uint8_
                     u32x levels = unpack_levels(type, block, vector * LANES, is_wide(type) ? span : 0, quad);
                     FOR_TOKENS (token, tokens)
                         dots[token][vector] =
-                            dot_step(bits, dots[token][vector], levels,
-                                     splat_word(chunks[token].values + span * SPAN + quad * QUAD));
+                            in_order(dot_step(bits, dots[token][vector], levels,
+                                              splat_word(chunks[token].values + span * SPAN + quad * QUAD)));
                 }
             }
         }
         FOR_TOKENS (token, tokens) {
             FOR_PANEL (vector) {
-                f32x *sum = &wide->sums[token][vector],
-                     dot = to_floats(dot_end(bits, dots[token][vector], biases[token]));
-                if (scales_in_integers(type))
-                    *sum = (f32x)dot_int16((i32x)*sum, (u32x)dots[token][vector],
-                                           (u32x)wide->scales[group][vector]);
-                else if (is_wide(type))
-                    *sum += dot * wide->scales[group][vector];
-                else
-                    add_to(sums[token], vector,
-                           unpack_scale(type, block, vector * LANES, 0) * chunks[token].scales[span] * dot);
+                f32x *sum = is_wide(type) ? &wide->sums[token][vector] : (f32x *)sums[token] + vector;
+                f32x scale = is_wide(type)
+                                 ? wide->scales[group][vector]
+                                 : unpack_scale(type, block, vector * LANES, 0) * chunks[token].scales[span];
+                *sum = add_scaled(type, bits, *sum, dots[token][vector], biases[token], scale);
                 if (has_minimum(type) && !is_wide(type) && run == 0)
-                    add_to(sums[token], vector,
-                           unpack_minimum(type, block, vector * LANES) * -chunks[token].sums[span]);
+                    *sum -= unpack_minimum(type, block, vector * LANES) * chunks[token].sums[span];
             }
         }
     }

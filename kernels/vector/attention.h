@@ -4,7 +4,14 @@
 #include "kernels/vector/narrow_attention.h"
 #include "kernels/vector/wide_attention.h"
 
-INLINE bool is_narrow(const struct attention *attention) { return attention->rows <= MAX_NARROW_ROWS; }
+// An ISA whose wide kernel is the faster for fewer queries says so.
+#ifndef NARROW_ROWS
+#define NARROW_ROWS(kv) MAX_NARROW_ROWS
+#endif
+
+INLINE bool is_narrow(const struct attention *attention) {
+    return attention->rows <= NARROW_ROWS(attention->kv);
+}
 
 static struct attention_arithmetic attention_arithmetic(enum kv_type kv, int rows) {
     (void)rows;

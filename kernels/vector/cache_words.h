@@ -16,7 +16,7 @@ enum { KEY_ZERO = SUMS_IN_PAIRS ? 0 : BYTE_ZERO };
 
 INLINE i32x dot_keys(i32x sum, u32x keys, u32x queries) {
     return KEY_ZERO ? dot_step(8, sum, keys, queries)
-                    : dot_step(8, sum, queries ^ BYTE_ZERO * 0x01010101U, keys);
+                    : IN_ORDER(dot_step(8, sum, queries ^ BYTE_ZERO * 0x01010101U, keys));
 }
 
 struct key_span {

@@ -12,6 +12,7 @@ enum { VECTOR_BYTES = LANES * WORD_BYTES, TILE_VECTORS = 2 };
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared
 #define FOR_BAND(vector) UNROLL for (int vector = 0; vector < TILE_VECTORS; vector++)
 #define FOR_TILE(item, items, vector) UNROLL for (int item = 0; item < (items); item++) FOR_BAND(vector)
+#define FOR_TOKENS(token, tokens) UNROLL for (int token = 0; token < (tokens); token++)
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 

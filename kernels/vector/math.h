@@ -6,6 +6,12 @@
 #define SUMS_IN_PAIRS false
 #endif
 
+// Hints that such an ISA needs.
+#ifndef IN_REGISTER
+#define IN_REGISTER(words) (words)
+#define IN_ORDER(sum) (sum)
+#endif
+
 // 2^x to a relative error of 4e-6; zero from -126.5 down, and NaN for NaN.
 INLINE f32x power_of_two(f32x x) {
     x = larger(splat(-127), x);

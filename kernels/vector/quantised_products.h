@@ -19,6 +19,11 @@ INLINE bool scales_in_integers(struct type_traits type) {
     return SUMS_IN_PAIRS && is_wide(type) && run_bits(type) <= 4;
 }
 
+// Whole bytes multiply as magnitudes of 7 bits, by values that have taken their signs. An expanded patch
+// holds the signs as masks, since complementing a value leaves the multipliers free.
+enum { MAGNITUDE_BITS = 7 };
+INLINE bool splits_signs(struct type_traits type) { return SUMS_IN_PAIRS && dot_bits(type) == 8; }
+
 typedef f32x tile_floats[TILE_VECTORS];
 typedef u32x tile_words[TILE_VECTORS];
 
@@ -29,7 +34,8 @@ struct expanded {
     tile_floats scales[MAX_GROUPS];    // or integers, in both halves of a word...
     tile_floats block_scales;          // ...and what multiplies those
     tile_floats minimums[CHUNK_SPANS]; // one for each block
-    tile_words minimum_pairs[MAX_GROUPS / 2];
+    u32x minimum_pairs[TILE_VECTORS][MAX_GROUPS / 2];
+    tile_words signs[SUMS_IN_PAIRS ? CHUNK / QUAD : 1], sign_biases[CHUNK_SPANS];
 };
 
 INLINE void unpack_block_scales(struct type_traits type, const uint8_t *block, int row, int index,
@@ -45,11 +51,7 @@ INLINE void unpack_block_scales(struct type_traits type, const uint8_t *block, i
                                                     : unpack_scale(type, block, row, group);
         if (!has_minimum(type)) continue;
         to->minimums[index][vector] = unpack_minimum(type, block, row);
-        UNROLL
-        for (int pair = 0; pair < groups / 2; pair++)
-            to->minimum_pairs[pair][vector] =
-                (u32x)(unpack_subscale(type, block, row, groups + 2 * pair) |
-                       unpack_subscale(type, block, row, groups + 2 * pair + 1) << 16);
+        unpack_minimum_pairs(type, block, row, to->minimum_pairs[vector]);
     }
 }
 
@@ -63,16 +65,35 @@ INLINE void unpack_span(struct type_traits type, const uint8_t *weights, int row
             unpack_levels(type, block, row + vector * LANES, is_wide(type) ? span : 0, quad);
 }
 
+// A complement is one short of a negation, for which the bias makes up.
+INLINE void split_signs(int span, struct expanded *weights) {
+    typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
+    i32x lost[TILE_VECTORS] = {0};
+    FOR_TILE (quad, SPAN_QUADS, vector) {
+        int index = span * SPAN_QUADS + quad;
+        bytes centred = (bytes)weights->levels[index][vector] ^ BYTE_ZERO, negative = centred >= BYTE_ZERO;
+        u32x magnitudes = (u32x)((centred ^ negative) - negative), signs = (u32x)negative;
+        weights->levels[index][vector] = magnitudes;
+        weights->signs[index][vector] = signs;
+        lost[vector] = dot_step(4, lost[vector], magnitudes, signs);
+    }
+    FOR_BAND (vector) weights->sign_biases[span][vector] = (u32x)-dot_end(4, lost[vector], (i32x){0});
+}
+
+// Before the block's minimum and the token's scale.
+INLINE f32x minimums_dot(struct type_traits type, const u32x *minimum_pairs, const struct int8_chunk *chunk) {
+    i32x dot = {0};
+    UNROLL
+    for (int pair = 0; pair < CHUNK / type.group / 2; pair++)
+        dot = dot_int16(dot, minimum_pairs[pair], splat_word(chunk->integer_sums + 2 * pair));
+    return to_floats(dot);
+}
+
 // What a wide block's minimums add to a token's product.
 INLINE f32x minimums_term(struct type_traits type, const struct expanded *weights,
                           const struct int8_chunk *chunk, int vector) {
     if (!is_wide(type) || !has_minimum(type)) return splat(0);
-    i32x dot = {0};
-    UNROLL
-    for (int pair = 0; pair < CHUNK / type.group / 2; pair++)
-        dot =
-            dot_int16(dot, weights->minimum_pairs[pair][vector], splat_word(chunk->integer_sums + 2 * pair));
-    return -weights->minimums[0][vector] * to_floats(dot);
+    return -weights->minimums[0][vector] * minimums_dot(type, weights->minimum_pairs[vector], chunk);
 }
 
 INLINE void begin_sums(int tokens, struct type_traits type, const struct expanded *weights,
@@ -82,41 +103,53 @@ INLINE void begin_sums(int tokens, struct type_traits type, const struct expande
             scales_in_integers(type) ? splat(0) : minimums_term(type, weights, chunks + token, vector);
 }
 
+INLINE i32x group_bias(struct type_traits type, const struct int8_chunk *chunk, int group) {
+    return has_minimum(type) ? (i32x){0} : (i32x)splat_word(&chunk->biases[group]);
+}
+
+// `sum` and `scale` hold integers where the type scales_in_integers.
+INLINE f32x add_scaled(struct type_traits type, int bits, f32x sum, i32x dots, i32x bias, f32x scale) {
+    return scales_in_integers(type) ? (f32x)dot_int16((i32x)sum, (u32x)dots, (u32x)scale)
+                                    : sum + scale * to_floats(dot_end(bits, dots, bias));
+}
+
 INLINE void add_run(int tokens, struct type_traits type, const struct expanded *weights,
-                    const tile_words *levels, int group, int run, const struct int8_chunk *chunks,
-                    tile_floats *sums) {
-    int bits = run_bits(type), quads = type.group / QUAD / group_runs(type);
+                    const tile_words *levels, bool is_split, int group, int run,
+                    const struct int8_chunk *chunks, tile_floats *sums) {
+    int bits = is_split ? MAGNITUDE_BITS : run_bits(type), quads = type.group / QUAD / group_runs(type);
     i32x dots[TILE_TOKENS][TILE_VECTORS], biases[TILE_TOKENS];
     FOR_TILE (token, tokens, vector) {
-        biases[token] = has_minimum(type) ? (i32x){0} : (i32x)splat_word(&chunks[token].biases[group]);
-        dots[token][vector] = dot_begin(biases[token]);
+        biases[token] = group_bias(type, chunks + token, group);
+        dots[token][vector] = is_split ? (i32x)weights->sign_biases[group][vector] : dot_begin(biases[token]);
     }
     UNROLL
     for (int quad = run * quads; quad < (run + 1) * quads; quad++) {
-        FOR_TILE (token, tokens, vector) {
-            u32x values = splat_word(chunks[token].values + group * type.group + quad * QUAD);
-            dots[token][vector] = dot_step(bits, dots[token][vector], levels[quad][vector], values);
+        tile_words held = {IN_REGISTER(levels[quad][0]), IN_REGISTER(levels[quad][1])};
+        FOR_TOKENS (token, tokens) {
+            FOR_BAND (vector) {
+                u32x values = splat_word(chunks[token].values + group * type.group + quad * QUAD);
+                if (is_split) values ^= weights->signs[group * SPAN_QUADS + quad][vector];
+                dots[token][vector] = dot_step(bits, dots[token][vector], held[vector], values);
+            }
+            FOR_BAND (vector) dots[token][vector] = IN_ORDER(dots[token][vector]);
         }
     }
     FOR_TILE (token, tokens, vector) {
         f32x *sum = &sums[token][vector];
         f32x scale = weights->scales[group][vector];
         if (!is_wide(type)) scale *= chunks[token].scales[group];
-        if (scales_in_integers(type))
-            *sum = (f32x)dot_int16((i32x)*sum, (u32x)dots[token][vector], (u32x)scale);
-        else
-            *sum += scale * to_floats(dot_end(bits, dots[token][vector], biases[token]));
+        *sum = add_scaled(type, bits, *sum, dots[token][vector], biases[token], scale);
         if (has_minimum(type) && !is_wide(type) && run == 0)
             *sum -= weights->minimums[group][vector] * chunks[token].sums[group];
     }
 }
 
 INLINE void add_group(int tokens, struct type_traits type, const struct expanded *weights,
-                      const tile_words *levels, int group, const struct int8_chunk *chunks,
+                      const tile_words *levels, bool is_split, int group, const struct int8_chunk *chunks,
                       tile_floats *sums) {
     UNROLL
     for (int run = 0; run < group_runs(type); run++)
-        add_run(tokens, type, weights, levels, group, run, chunks, sums);
+        add_run(tokens, type, weights, levels, is_split, group, run, chunks, sums);
 }
 
 INLINE void end_sums(int tokens, struct type_traits type, const struct expanded *weights,
@@ -151,8 +184,8 @@ INLINE void stream_tile(int tokens, struct type_traits type, const struct patch 
         unpack_span(type, patch->weights, row, span, levels, &scales);
         UNROLL
         for (int group = 0; group < groups; group++)
-            add_group(tokens, type, &scales, levels + group * type.group / QUAD, span * groups + group, chunk,
-                      sums);
+            add_group(tokens, type, &scales, levels + group * type.group / QUAD, false, span * groups + group,
+                      chunk, sums);
     }
     end_sums(tokens, type, &scales, chunk, sums, patch->sums, row);
 }
@@ -169,8 +202,10 @@ INLINE void quantised_tile(int tokens, struct type_traits type, const struct pat
             if (tiles->first == 0)
                 unpack_span(type, patch->weights, row, group / groups,
                             weights->levels + group / groups * SPAN_QUADS, weights);
+            if (tiles->first == 0 && splits_signs(type)) split_signs(group, weights);
         }
-        add_group(tokens, type, weights, weights->levels + group * (type.group / QUAD), group, chunks, sums);
+        add_group(tokens, type, weights, weights->levels + group * (type.group / QUAD), splits_signs(type),
+                  group, chunks, sums);
     }
     end_sums(tokens, type, weights, chunks, sums, patch->sums + tiles->first, row);
 }

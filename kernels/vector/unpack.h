@@ -18,12 +18,29 @@ INLINE u32x unpack_levels(struct type_traits type, const uint8_t *block, int row
     return type.levels ? look_up_bytes(type.levels, codes) : codes;
 }
 
+// The word that holds the start of integer scales 2 * pair and the next.
+INLINE u32x subscale_words(struct type_traits type, const uint8_t *block, int row, int pair, int lines_on) {
+    int line = pair * type.scale_bits / 16 + lines_on;
+    return load_words(block + subscales_offset(type) + line * LINE_BYTES + row * WORD_BYTES);
+}
+
+INLINE u32x unpack_subscale_pair(struct type_traits type, const uint8_t *block, int row, int pair) {
+    int shift = pair * type.scale_bits % 16, here = MIN(type.scale_bits, 16 - shift);
+    uint32_t all = ((1U << type.scale_bits) - 1) * 0x10001, low = ((1U << here) - 1) * 0x10001;
+    u32x pairs = subscale_words(type, block, row, pair, 0) >> shift & low;
+    return low == all ? pairs : pairs | (subscale_words(type, block, row, pair, 1) << here & (all ^ low));
+}
+
 INLINE i32x unpack_subscale(struct type_traits type, const uint8_t *block, int row, int index) {
-    int bit = index * type.scale_bits;
-    const uint8_t *line = block + subscales_offset(type) + bit / 32 * LINE_BYTES + row * WORD_BYTES;
-    u32x words = load_words(line) >> bit % 32;
-    if (bit % 32 + type.scale_bits > 32) words |= load_words(line + LINE_BYTES) << (32 - bit % 32);
-    return (i32x)(words & ((1U << type.scale_bits) - 1));
+    u32x pairs = unpack_subscale_pair(type, block, row, index / 2);
+    return (i32x)(index % 2 ? pairs >> 16 : pairs & 0xffff);
+}
+
+INLINE void unpack_minimum_pairs(struct type_traits type, const uint8_t *block, int row, u32x *pairs) {
+    int count = subscale_count(type) / 4;
+    UNROLL
+    for (int pair = 0; pair < count; pair++)
+        pairs[pair] = unpack_subscale_pair(type, block, row, count + pair);
 }
 
 INLINE f32x unpack_scale(struct type_traits type, const uint8_t *block, int row, int group) {
@@ -41,9 +58,10 @@ INLINE f32x unpack_scale(struct type_traits type, const uint8_t *block, int row,
 // A wide block's integer scale, as the same int16 in both halves of each word.
 INLINE u32x unpack_scale_twice(struct type_traits type, const uint8_t *block, int row, int group) {
     typedef int16_t halves __attribute__((vector_size(VECTOR_BYTES)));
-    const uint8_t *line = block + subscales_offset(type) + group / WORD_BYTES * LINE_BYTES + row * WORD_BYTES;
-    u32x twice = type.scale_bits == 8 ? BYTE_IN_HALVES(load_words(line), group % WORD_BYTES)
-                                      : BYTE_IN_HALVES((u32x)unpack_subscale(type, block, row, group), 0);
+    int pair = group / 2, byte = group % 2 * 2;
+    u32x twice = type.scale_bits == 8
+                     ? BYTE_IN_HALVES(subscale_words(type, block, row, pair, 0), byte + pair % 2)
+                     : BYTE_IN_HALVES(unpack_subscale_pair(type, block, row, pair), byte);
     return (u32x)((halves)twice - (int16_t)type.scale_zero);
 }
 

@@ -123,7 +123,7 @@ static struct weights_case extreme_weights(enum tensor_type type) {
 static void the_largest_products_do_not_overflow(void **state) {
     const struct kernels *kernels = tested(state);
     for (int type = 0; type < TYPE_COUNT; type++)
-        for (int tokens = 2; is_quantised(type_traits[type]) && tokens <= 6; tokens += 2, release_guarded()) {
+        for (int tokens = 1; is_quantised(type_traits[type]) && tokens <= 6; tokens++, release_guarded()) {
             struct weights_case weights = extreme_weights(type);
             int rows = weights.rows, columns = weights.columns;
             float *input = guarded(sizeof(float) * tokens * columns),
