@@ -66,18 +66,27 @@ INLINE void unpack_span(struct type_traits type, const uint8_t *weights, int row
 }
 
 // A complement is one short of a negation, for which the bias makes up.
-INLINE void split_signs(int span, struct expanded *weights) {
+INLINE void split_signs(const tile_words *levels, int span, struct expanded *to) {
     typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
+    typedef int8_t signed_bytes __attribute__((vector_size(VECTOR_BYTES)));
     i32x lost[TILE_VECTORS] = {0};
     FOR_TILE (quad, SPAN_QUADS, vector) {
-        int index = span * SPAN_QUADS + quad;
-        bytes centred = (bytes)weights->levels[index][vector] ^ BYTE_ZERO, negative = centred >= BYTE_ZERO;
-        u32x magnitudes = (u32x)((centred ^ negative) - negative), signs = (u32x)negative;
-        weights->levels[index][vector] = magnitudes;
-        weights->signs[index][vector] = signs;
-        lost[vector] = dot_step(4, lost[vector], magnitudes, signs);
+        bytes centred = (bytes)IN_REGISTER(levels[quad][vector] ^ BYTE_ZERO * 0x01010101U),
+              signs = (bytes)((signed_bytes)centred < 0);
+        u32x magnitudes = (u32x)((centred ^ signs) - signs);
+        to->levels[span * SPAN_QUADS + quad][vector] = magnitudes;
+        to->signs[span * SPAN_QUADS + quad][vector] = (u32x)signs;
+        lost[vector] = IN_ORDER(dot_step(4, lost[vector], magnitudes, (u32x)signs));
     }
-    FOR_BAND (vector) weights->sign_biases[span][vector] = (u32x)-dot_end(4, lost[vector], (i32x){0});
+    FOR_BAND (vector) to->sign_biases[span][vector] = (u32x)-dot_end(4, lost[vector], (i32x){0});
+}
+
+INLINE void expand_span(struct type_traits type, const uint8_t *weights, int row, int span,
+                        struct expanded *to) {
+    tile_words whole_bytes[SPAN_QUADS];
+    unpack_span(type, weights, row, span, splits_signs(type) ? whole_bytes : to->levels + span * SPAN_QUADS,
+                to);
+    if (splits_signs(type)) split_signs(whole_bytes, span, to);
 }
 
 // Before the block's minimum and the token's scale.
@@ -199,10 +208,7 @@ INLINE void quantised_tile(int tokens, struct type_traits type, const struct pat
     for (int group = 0, groups = SPAN / type.group; group < patch->columns / type.group; group++) {
         if (group % groups == 0) {
             prefetch_span(tiles);
-            if (tiles->first == 0)
-                unpack_span(type, patch->weights, row, group / groups,
-                            weights->levels + group / groups * SPAN_QUADS, weights);
-            if (tiles->first == 0 && splits_signs(type)) split_signs(group, weights);
+            if (tiles->first == 0) expand_span(type, patch->weights, row, group / groups, weights);
         }
         add_group(tokens, type, weights, weights->levels + group * (type.group / QUAD), splits_signs(type),
                   group, chunks, sums);
