@@ -41,7 +41,8 @@ static bool is_repeat(const struct observation *one, const struct observation *o
            first.batch == second.batch && first.kv == second.kv;
 }
 
-// A neighbour can only slow a run down, so a cell that was run again counts once, at its fastest.
+// A neighbour can only slow a run down, so a cell that was run again under one probe counts once, at its
+// fastest.
 static void merge_last_with_repeat(struct observations *all) {
     const struct observation *last = &all->values[all->count - 1];
     for (struct observation *earlier = all->values; earlier < last; earlier++)
@@ -111,8 +112,8 @@ static bool ran_as_probed(const json_t *cell, struct ceilings probed) {
              field_number(cell, "ceilings.int8_gops") < LEAST_SHARE * probed.gops[ARITHMETIC_INT8]);
 }
 
-static bool add_cell(struct fit_inputs *inputs, const json_t *record, const json_t *cell,
-                     struct source_name source, bool is_check, struct error *reason) {
+static bool add_cell(struct fit_inputs *inputs, const struct hardware *probed, const json_t *record,
+                     const json_t *cell, struct source_name source, bool is_check, struct error *reason) {
     const json_t *contender = cell_contender(record, cell);
     struct query query = {.phase = field_equals(cell, "phase", "decode") ? PHASE_DECODE : PHASE_PREFILL,
                           .threads = count_at(cell, "threads", MAX_THREADS),
@@ -125,7 +126,7 @@ static bool add_cell(struct fit_inputs *inputs, const json_t *record, const json
         field_number(cell, "prefix") > 0)
         return FAIL(reason, STATUS_BAD_INPUT, "not a plain measured speed");
     if (cell_is_disturbed(cell)) return FAIL(reason, STATUS_BAD_INPUT, "other work or paging disturbed it");
-    if (!is_check && !ran_as_probed(cell, hardware_ceilings(inputs->probed, query.threads)))
+    if (!is_check && !ran_as_probed(cell, hardware_ceilings(probed, query.threads)))
         return FAIL(reason, STATUS_BAD_INPUT,
                     "the machine's ceilings were lower in that run than in the probe");
     if (!engine_kind_of(field_text(contender, "engine.name"), &query.engine))
@@ -135,8 +136,7 @@ static bool add_cell(struct fit_inputs *inputs, const json_t *record, const json
     struct subject subject;
     bool opened = subject_open(&subject, name, count_at(contender, "model.layers_run", INT16_MAX), 0, reason);
     if (opened) {
-        observe(inputs, &subject, inputs->probed, query, field_number(cell, "tok_s.median"), source,
-                is_check);
+        observe(inputs, &subject, probed, query, field_number(cell, "tok_s.median"), source, is_check);
         merge_last_with_repeat(&inputs->observations);
     }
     subject_close(&subject);
@@ -144,12 +144,47 @@ static bool add_cell(struct fit_inputs *inputs, const json_t *record, const json
     return opened;
 }
 
-static bool add_record(struct fit_inputs *inputs, const json_t *record, const char *path, bool is_check,
-                       struct error *error) {
-    if (!field_equals(record, "kind", "run")) return true;
-    if (!inputs->probed)
-        return FAIL(error, STATUS_BAD_INPUT, "%s is a run record, which needs --machine PROBE.json", path);
-    if (!fields_match(record, inputs->probed->probe, (const char *const[]){"machine.cpu", NULL}))
+// A shared host's bandwidth drifts over minutes, so the probe that says most about a run is the last before
+// it.
+static const json_t *last_probe_before(const json_t *run, const json_t *found) {
+    const json_t *last = NULL, *entry;
+    size_t index;
+    json_array_foreach (found, index, entry) {
+        const char *started = field_text(entry, "record.started");
+        if (field_equals(entry, "record.kind", "probe") &&
+            strcmp(started, field_text(run, "record.started")) <= 0 &&
+            strcmp(started, field_text(last, "record.started")) >= 0)
+            last = entry;
+    }
+    return last;
+}
+
+static bool find_machine(struct fit_inputs *inputs, const json_t *run, const json_t *found,
+                         struct hardware *probed, struct error *error) {
+    if (inputs->probed) {
+        *probed = *inputs->probed;
+        return true;
+    }
+    const json_t *entry = last_probe_before(run, found);
+    if (!entry)
+        return FAIL(
+            error, STATUS_BAD_INPUT,
+            "%s is a run record, which needs --machine PROBE.json, or its folder with an earlier probe",
+            field_text(run, "path"));
+    json_array_append(inputs->probes, field_at(entry, "record"));
+    if (hardware_from_probe(field_at(entry, "record"), probed, error)) return true;
+    error_prefix(error, field_text(entry, "path"));
+    return false;
+}
+
+// `run` is an entry of `found`.
+static bool add_run(struct fit_inputs *inputs, const json_t *run, const json_t *found, bool is_check,
+                    struct error *error) {
+    const json_t *record = field_at(run, "record");
+    const char *path = field_text(run, "path");
+    struct hardware probed;
+    if (!find_machine(inputs, run, found, &probed, error)) return false;
+    if (!fields_match(record, probed.probe, (const char *const[]){"machine.cpu", NULL}))
         return FAIL(error, STATUS_BAD_INPUT, "%s was taken on another CPU than the probe", path);
     size_t index;
     const json_t *cell;
@@ -157,7 +192,7 @@ static bool add_record(struct fit_inputs *inputs, const json_t *record, const ch
         struct source_name source;
         struct error reason;
         snprintf(source.text, sizeof source.text, "%.70s:%zu", basename(path), index);
-        if (!add_cell(inputs, record, cell, source, is_check, &reason))
+        if (!add_cell(inputs, &probed, record, cell, source, is_check, &reason))
             pass_over(inputs, source, reason.message);
     }
     return true;
@@ -168,7 +203,7 @@ static bool add_records(struct fit_inputs *inputs, const char *path, bool is_che
     bool added = records_find(path, found, error);
     for (size_t index = 0; added && index < json_array_size(found); index++) {
         const json_t *entry = json_array_get(found, index);
-        added = add_record(inputs, field_at(entry, "record"), field_text(entry, "path"), is_check, error);
+        if (field_equals(entry, "record.kind", "run")) added = add_run(inputs, entry, found, is_check, error);
     }
     json_decref(found);
     return added;

@@ -3,12 +3,14 @@
 
 #include "results/observations.h"
 
-// Starts with `cpus`, `unused` and any `probed` set. The observations borrow the catalogue and the probe.
+// Starts with `cpus`, `unused`, `probes` and any `probed` set. The observations borrow the catalogue and the
+// probes.
 struct fit_inputs {
     const json_t *cpus;
-    const struct hardware *probed; // the machine that the records were taken on; may be NULL
+    const struct hardware *probed; // the machine of all records; NULL: each run's own probe
     struct observations observations;
     int speeds_read; // more than the observations, where cells repeat
+    json_t *probes;  // those found beside runs
     json_t *unused;  // [{source, reason}]: what could not be used
 };
 

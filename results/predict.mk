@@ -1,12 +1,12 @@
-# make predict-check   probes this machine, runs models that the fit never saw, and shows predict's error on them
-# make predict-fit     also runs the fitting models, and rewrites their part of results/fitted.json; build again
+# make predict-check   runs models that the fit never saw, and shows predict's error on them
+# make predict-fit     runs the fitting models, and rewrites their part of results/fitted.json; build again
 #
-# Every model runs once in each of PREDICT_ROUNDS, minutes apart, since a shared host is slow for long spells.
-# The records stay in PREDICT_OUT: remove it to measure again. A round of either list takes about a minute.
+# Every model runs once in each of PREDICT_ROUNDS, straight after a probe of its own. A round takes five minutes.
+# The records stay in PREDICT_OUT: remove it to measure again.
 
 PREDICT_OUT ?= moebench-results/predict
-PREDICT_ROUNDS ?= 1 2 3
-PREDICT_RUN = $(BUILD)/moebench run -t $(THREADS) -n 16 -r 3 --counters off
+PREDICT_ROUNDS ?= 1
+PREDICT_RUN = $(BUILD)/moebench run -t $(THREADS) -n 32 -r 5 --counters off
 
 # A name is MODEL@QUANTISATION@LAYERS@SWEEP. No model is in both lists.
 FITTING := gpt-oss-20b@mxfp4@2@plain olmoe-1b-7b@q4_k_s@4@plain llama-3.1-8b@q4_k_m@2@plain \
@@ -20,28 +20,22 @@ SWEEP_deep := -p 64 -d 4k
 SWEEP_parallel := -p 256 --parallel 1,4
 
 predict_part = $(word $1,$(subst @, ,$(notdir $*)))
-predict_records = $(patsubst %,$(PREDICT_OUT)/$1/%@$(round).json,$2)
-predict_checking = $(call predict_records,checking,$(CHECKING))
-predict_fitting = $(call predict_records,fitting,$(FITTING))
-PREDICT_MEASURE = $(MAKE) --no-print-directory -j1 $(PREDICT_OUT)/probe.json
-PREDICT_FIT = $(BUILD)/moebench fit --machine $(PREDICT_OUT)/probe.json --check $(PREDICT_OUT)/checking
+predict_records = $(foreach round,$(PREDICT_ROUNDS),$(patsubst %,$(PREDICT_OUT)/$1/%@$(round).json,$2))
+PREDICT_MEASURE = $(MAKE) --no-print-directory -j1
 
 .PHONY: predict-check predict-fit
 predict-check:
 	@$(SUBMAKE) all
-	@$(PREDICT_MEASURE) $(foreach round,$(PREDICT_ROUNDS),$(predict_checking))
-	$(PREDICT_FIT)
+	@$(PREDICT_MEASURE) $(call predict_records,checking,$(CHECKING))
+	$(BUILD)/moebench fit --check $(PREDICT_OUT)/checking
 
 predict-fit:
 	@$(SUBMAKE) all
-	@$(PREDICT_MEASURE) $(foreach round,$(PREDICT_ROUNDS),$(predict_fitting) $(predict_checking))
-	$(PREDICT_FIT) $(PREDICT_OUT)/fitting --out results/fitted.json
-
-$(PREDICT_OUT)/probe.json:
-	@mkdir -p $(@D)
-	$(BUILD)/moebench probe --json > $@.part && mv $@.part $@
+	@$(PREDICT_MEASURE) $(call predict_records,fitting,$(FITTING))
+	$(BUILD)/moebench fit $(PREDICT_OUT)/fitting --out results/fitted.json
 
 $(PREDICT_OUT)/%.json:
 	@mkdir -p $(@D)
+	$(BUILD)/moebench probe -t $(THREADS) --json > $@.part && mv $@.part $(@:.json=.probe.json)
 	$(PREDICT_RUN) -m $(call predict_part,1):$(call predict_part,2) --layers $(call predict_part,3) \
 	    $(SWEEP_$(call predict_part,4)) --json > $@.part && mv $@.part $@

@@ -66,7 +66,7 @@ bool fit_command(int argc, char **argv, struct error *error) {
     // clang-format off
     const struct option_row rows[] = {
         {"check", 0, "FILE", "Predict these runs too, without fitting to them", parse_text_list, .destination = &options.checked},
-        {"machine", 0, "FILE", "The probe of the machine that the run records are from", parse_text, .destination = &options.machine},
+        {"machine", 0, "FILE", "The probe for all run records (for each, the last before it in its folder)", parse_text, .destination = &options.machine},
         cpus_option(&options.cpus),
         {"rows", 0, NULL, "Show every speed with its error, and what was not used", parse_flag, .destination = &options.in_full},
         {"out", 0, "FILE", "Save the parameters, for `predict --fitted`", parse_text, .destination = &options.out},
@@ -87,10 +87,11 @@ bool fit_command(int argc, char **argv, struct error *error) {
     struct hardware probed;
     json_t *cpus = cpus_load(options.cpus, error),
            *probe = cpus && options.machine ? probe_load(options.machine, &probed, error) : NULL;
-    struct fit_inputs inputs = {cpus, probe ? &probed : NULL, .unused = json_array()};
+    struct fit_inputs inputs = {cpus, probe ? &probed : NULL, .probes = json_array(), .unused = json_array()};
     bool done = cpus && (probe || !options.machine) && fit(&inputs, &options, error);
     free(inputs.observations.values);
     json_decref(inputs.unused);
+    json_decref(inputs.probes);
     json_decref(probe);
     json_decref(cpus);
     return done;

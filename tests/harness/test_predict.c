@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "results/engines.h"
 #include "tests/support/support.h"
 
@@ -146,12 +148,38 @@ static void a_repeated_cell_counts_once_at_its_fastest_undisturbed_run(void **st
     json_decref(record);
 }
 
+static void store_at(const char *path, const char *minute) {
+    json_t *record = json_load_file(path, 0, NULL);
+    json_object_set_new(record, "started", json_sprintf("2027-01-01T00:%s:00Z", minute));
+    assert_int_equal(json_dump_file(record, scratch_path(kept_text("day/%s.json", minute)), 0), 0);
+    json_decref(record);
+}
+
+static void a_run_is_set_against_the_last_probe_before_it(void **state) {
+    (void)state;
+    assert_int_equal(mkdir(scratch_path("day"), 0700), 0);
+    store_at(probe_file(10, 1), "10");
+    store_at(run_file("run.json", 2, "", 5), "11");
+    store_at(probe_file(20, 1), "12");
+    store_at(run_file("run.json", 2, "", 5), "13");
+    store_at(probe_file(80, 1), "14");
+    json_t *record = outcome_json(MOEBENCH("fit", "--check", scratch_path("day"), "--json"));
+    const json_t *speeds = field_at(record, "speeds");
+    size_t count = json_array_size(speeds);
+    assert_near(field_number(json_array_get(speeds, count - 1), "predicted"),
+                2 * field_number(json_array_get(speeds, count - 2), "predicted"), 0.05);
+    store_at(run_file("run.json", 2, "", 5), "09");
+    assert_refused(MOEBENCH("fit", "--check", scratch_path("day")), 2, "an earlier probe");
+    json_decref(record);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_record_has_a_modelled_cell_for_each_point),
         cmocka_unit_test(a_probes_ceilings_set_the_speeds),
         cmocka_unit_test(an_unsteady_probe_lowers_the_range_of_decode),
         cmocka_unit_test(a_repeated_cell_counts_once_at_its_fastest_undisturbed_run),
+        cmocka_unit_test(a_run_is_set_against_the_last_probe_before_it),
         cmocka_unit_test(bad_input_is_refused),
         cmocka_unit_test(the_built_in_parameters_are_the_fit_and_beat_the_naive_estimate),
     };
