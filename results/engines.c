@@ -14,7 +14,8 @@ const char *const engine_kind_names[ENGINE_KIND_COUNT] = {"moebench", "llama.cpp
 // clang-format off
 const struct parameter_traits parameter_traits[PARAMETER_COUNT] = {
     //                                                  moebench  llama.cpp    ik  SGLang  ours, AVX2   doubt  most
-    [PARAMETER_READ_SHARE]      = {"read_share",       {    0.93,      0.85, 0.88,   0.85,        0.8},  0.15,    1},
+    [PARAMETER_READ_SHARE]      = {"read_share",       {    0.93,      0.85, 0.88,   0.85,       0.93},  0.15,    1},
+    [PARAMETER_CORE_SHARE]      = {"core_share",       {       1,         1,    1,      1,        0.8},  0.15,    1},
     [PARAMETER_REMOTE_SHARE]    = {"remote_share",     {     0.8,       0.3,  0.3,    0.8,        0.8},   0.6,    1},
     [PARAMETER_UNPLACED_SHARE]  = {"unplaced_share",   {     1.8,       0.8,  0.8,    1.8,        1.8},   0.4,    2},
     [PARAMETER_DIE_SHARE]       = {"die_share",        {       1,       0.7,  0.7,      1,          1},   0.3,    1},
@@ -36,16 +37,6 @@ const struct parameter_traits parameter_traits[PARAMETER_COUNT] = {
     [PARAMETER_ACTIVATION_COST] = {"activation_cost",  {      20,        60,   40,     40,         20},   0.7,  1e4},
 };
 // clang-format on
-
-// Runs at one bandwidth cannot tell a kernel that waits for memory from one that unpacks slowly. The AVX2
-// kernels' decode was seen to follow a host's bandwidth, at about this share.
-static const double MOST_AVX2_READ_SHARE = 0.82;
-
-double parameter_most(enum parameter parameter, int profile) {
-    return parameter == PARAMETER_READ_SHARE && profile == PROFILE_MOEBENCH_AVX2
-               ? MOST_AVX2_READ_SHARE
-               : parameter_traits[parameter].most;
-}
 
 bool engine_kind_of(const char *text, enum engine_kind *engine) {
     // The fork's name holds the original's, so later names come first.
@@ -88,6 +79,6 @@ void fitted_parameters(const json_t *fitted, int profile, double parameters[PARA
     for (int index = 0; index < PARAMETER_COUNT; index++) {
         const struct parameter_traits *traits = &parameter_traits[index];
         double value = field_number(values, traits->name);
-        parameters[index] = value > 0 ? fmin(value, parameter_most(index, profile)) : traits->priors[profile];
+        parameters[index] = value > 0 ? fmin(value, traits->most) : traits->priors[profile];
     }
 }

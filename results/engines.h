@@ -21,6 +21,7 @@ const char *profile_name(int profile);
 
 enum parameter {
     PARAMETER_READ_SHARE,
+    PARAMETER_CORE_SHARE,
     PARAMETER_REMOTE_SHARE,
     PARAMETER_UNPLACED_SHARE,
     PARAMETER_DIE_SHARE,
@@ -52,7 +53,6 @@ struct parameter_traits {
 };
 
 extern const struct parameter_traits parameter_traits[PARAMETER_COUNT];
-double parameter_most(enum parameter parameter, int profile);
 
 // results/fitted.json, as `moebench fit` wrote it. The caller does not own it.
 const json_t *fitted_built_in(void);

@@ -53,7 +53,7 @@ static void solve(struct observations all, int profile, const struct observation
     for (int parameter = 0; parameter < PARAMETER_COUNT; parameter++) {
         priors[parameter] = log(parameter_traits[parameter].priors[profile]);
         doubts[parameter] = parameter_traits[parameter].doubt;
-        limits[parameter] = log(parameter_most(parameter, profile));
+        limits[parameter] = log(parameter_traits[parameter].most);
     }
     double *weights = allocate(all.count, sizeof *weights), noise = PROBED_NOISE;
     for (int index = 0; index < all.count; index++) {

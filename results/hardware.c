@@ -177,7 +177,11 @@ static double probed(const struct hardware *hardware, const char *key, int cores
 }
 
 // Queues fill before a limit is reached, so two limits that are close give less than either.
-static double soft_least(double one, double other) { return pow(pow(one, -4) + pow(other, -4), -0.25); }
+static const double SOFTNESS = 4;
+
+static double soft_least(double one, double other) {
+    return pow(pow(one, -SOFTNESS) + pow(other, -SOFTNESS), -1 / SOFTNESS);
+}
 
 static double modelled_read_gbs(const struct hardware *hardware, int cores) {
     double link_gbs = number_or(hardware->cpu, "domain_gbs", hardware->design->domain_gbs);
@@ -198,6 +202,14 @@ struct ceilings hardware_ceilings(const struct hardware *hardware, int threads) 
         ceilings.gops[kind] = hardware->probe ? probed(hardware, gops_keys[kind], cores)
                                               : cores * hardware->ghz * hardware->design->per_cycle[kind];
     return ceilings;
+}
+
+double hardware_read_gbs(const struct hardware *hardware, int threads, double core_share) {
+    double cores_gbs = cores_used(hardware, threads) * hardware_ceilings(hardware, 1).read_gbs;
+    // The ceiling is the soft least of the cores' limit and the shared ones. This exchanges the first.
+    return pow(pow(hardware_ceilings(hardware, threads).read_gbs, -SOFTNESS) - pow(cores_gbs, -SOFTNESS) +
+                   pow(core_share * cores_gbs, -SOFTNESS),
+               -1 / SOFTNESS);
 }
 
 double hardware_round_time(const struct hardware *hardware, int threads, enum probe_round round) {

@@ -41,6 +41,9 @@ bool hardware_from_probe(const json_t *probe, struct hardware *hardware, struct 
 // What `threads` threads, spread over the machine, can read and compute in vector registers. 0 is every core.
 struct ceilings hardware_ceilings(const struct hardware *hardware, int threads);
 
+// The bandwidth of threads that each read, alone, `core_share` of what a plain loop does.
+double hardware_read_gbs(const struct hardware *hardware, int threads, double core_share);
+
 enum probe_round { ROUND_SLOWEST, ROUND_MIDDLE, ROUND_FASTEST };
 
 // How long reading took in a probe's round, over the middle one that the ceilings are of; 1 without a probe.

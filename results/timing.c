@@ -12,6 +12,10 @@ enum { PROMPT_TOKENS = 512, NEW_TOKENS = 128, BATCH = 512 };
 // hardly repay.
 enum { AVX2_HALF_BAND = 8 };
 
+// For more tokens than these our AVX2 kernels read one stream, which a Zen 3 core does at 19 GB/s and not 28.
+enum { AVX2_STREAMED_TOKENS = 2 };
+static const double ONE_STREAM_SHARE = 0.68;
+
 // After a barrier, the first lines of each thread's stream arrive with nothing to hide their latency.
 static const double RESTART_SECONDS = 1e-6;
 
@@ -37,14 +41,26 @@ struct scene scene_make(const struct demand *demand, const struct hardware *hard
                           hardware_barrier_seconds(hardware, query.threads)};
 }
 
-// Bytes a second. The ceiling has every thread read memory of its own node, which few engines arrange.
-static double read_rate(const struct scene *scene, const double *parameters) {
+// Our AVX2 kernels keep fewer reads in flight than a plain loop, which shows until the cores fill a link.
+// Their `read_share` is then what waiting for the slowest thread leaves.
+static double engine_gbs(const struct scene *scene, double tokens, const double *parameters) {
+    if (scene_profile(scene) != PROFILE_MOEBENCH_AVX2)
+        return scene->ceilings.read_gbs * parameters[PARAMETER_READ_SHARE];
+    double core_share =
+        parameters[PARAMETER_CORE_SHARE] * (tokens > AVX2_STREAMED_TOKENS ? ONE_STREAM_SHARE : 1);
+    return hardware_read_gbs(scene->hardware, scene->query.threads, core_share) *
+           (scene->query.threads > 1 ? parameters[PARAMETER_READ_SHARE] : 1);
+}
+
+// Bytes a second, of weights that `tokens` share. The ceiling has every thread read memory of its own node,
+// which few engines arrange.
+static double read_rate(const struct scene *scene, double tokens, const double *parameters) {
     int sockets = MIN(scene->hardware->sockets, scene->query.threads);
     double sockets_worth = sockets > 1 && scene->query.ignores_numa
                                ? parameters[PARAMETER_UNPLACED_SHARE]
                                : 1 + (sockets - 1) * parameters[PARAMETER_REMOTE_SHARE];
     double remote_dies = 1 - 1.0 / scene->hardware->memory_dies;
-    return 1e9 * scene->ceilings.read_gbs * parameters[PARAMETER_READ_SHARE] * sockets_worth / sockets /
+    return 1e9 * engine_gbs(scene, tokens, parameters) * sockets_worth / sockets /
            (1 + remote_dies * (1 / parameters[PARAMETER_DIE_SHARE] - 1));
 }
 
@@ -99,15 +115,18 @@ static double kernel_seconds(struct kernel_cost cost, double operations, double 
     return operations / cost.rate * (1 + (slowdown - 1) * (1 - 1 / tokens) + cost.fetch_tokens / tokens);
 }
 
+static double sharing_tokens(const struct product_demand *product) {
+    return roofline_operations(&product->work) / (2 * product->weights);
+}
+
 // Many threads share the activations of a batch, and a faster kernel waits for them the more.
 static double product_seconds(const struct scene *scene, int index, double contention,
                               const double *parameters) {
     const struct product_demand *product = &scene->demand->products[index];
     if (scene->query.engine == ENGINE_LLAMA_CPP && uses_amx(scene, product))
         contention *= parameters[PARAMETER_AMX_GAIN];
-    double operations = roofline_operations(&product->work);
-    return kernel_seconds(product_cost(scene, index, parameters), operations,
-                          operations / (2 * product->weights),
+    return kernel_seconds(product_cost(scene, index, parameters), roofline_operations(&product->work),
+                          sharing_tokens(product),
                           (1 + contention) / (product->is_routed ? parameters[PARAMETER_EXPERT_SHARE] : 1));
 }
 
@@ -126,14 +145,16 @@ static void charge_overlapped(struct time_split *split, double memory, double co
 
 struct time_split scene_time(const struct scene *scene, const double parameters[PARAMETER_COUNT]) {
     const struct demand *demand = scene->demand;
-    double bytes_a_second = read_rate(scene, parameters), overlap = parameters[PARAMETER_OVERLAP];
+    double overlap = parameters[PARAMETER_OVERLAP];
     double contention =
         (MIN(scene->hardware->cores, scene->query.threads) - 1) / parameters[PARAMETER_HALVING_THREADS];
     struct time_split split = {0};
     for (int index = 0; index < demand->product_count; index++)
-        charge_overlapped(&split, demand->products[index].work.bytes / bytes_a_second,
+        charge_overlapped(&split,
+                          demand->products[index].work.bytes /
+                              read_rate(scene, sharing_tokens(&demand->products[index]), parameters),
                           product_seconds(scene, index, contention, parameters), overlap);
-    charge_overlapped(&split, demand->attention.bytes / bytes_a_second,
+    charge_overlapped(&split, demand->attention.bytes / read_rate(scene, 1, parameters),
                       (1 + contention) * kernel_seconds(attention_cost(scene, parameters),
                                                         roofline_operations(&demand->attention),
                                                         demand->attention_rows, 1),
