@@ -1,11 +1,11 @@
 # make predict-check   runs models that the fit never saw, and shows predict's error on them
 # make predict-fit     runs the fitting models, and rewrites their part of results/fitted.json; build again
 #
-# Every model runs once in each of PREDICT_ROUNDS, straight after a probe of its own. A round takes five minutes.
+# Every model runs once in each of PREDICT_ROUNDS, straight after a probe of its own. A round takes 5 to 6 minutes.
 # The records stay in PREDICT_OUT: remove it to measure again.
 
 PREDICT_OUT ?= moebench-results/predict
-PREDICT_ROUNDS ?= 1
+PREDICT_ROUNDS ?= 1 2
 PREDICT_RUN = $(BUILD)/moebench run -t $(THREADS) -n 32 -r 5 --counters off
 
 # A name is MODEL@QUANTISATION@LAYERS@SWEEP. No model is in both lists.
