@@ -53,10 +53,14 @@ INLINE f32x largest_f16(const struct cached_block *block, int position) {
             largest[lane] =
                 larger_pairs(largest[lane], load_words(vectors + lane * block->row_bytes + at) & 0x7fff7fff);
     }
-    transpose((f32x *)largest);
+    f32x columns[LANES];
     UNROLL
-    for (int lane = 1; lane < LANES; lane++) largest[0] = larger_pairs(largest[0], largest[lane]);
-    return _mm256_cvtph_ps(narrow_to_int16((i32x)(larger_pairs(largest[0], largest[0] << 16) >> 16)));
+    for (int lane = 0; lane < LANES; lane++) columns[lane] = (f32x)largest[lane];
+    transpose(columns);
+    u32x pairs = (u32x)columns[0];
+    UNROLL
+    for (int lane = 1; lane < LANES; lane++) pairs = larger_pairs(pairs, (u32x)columns[lane]);
+    return _mm256_cvtph_ps(narrow_to_int16((i32x)(larger_pairs(pairs, pairs << 16) >> 16)));
 }
 
 // Leaves each span's scale, as f16, where its factor will be.
@@ -68,8 +72,7 @@ INLINE void collect_span_scales(const struct cached_block *block) {
             for (int lane = 0; lane < LANES; lane++, scale += block->row_bytes) {
                 int16_t *factor = &block->factors[span][first + lane];
                 *factor = (int16_t)read_u16(scale);
-                __asm__(""
-                        : "+m"(*factor)); // or gcc builds a vector of them, which takes three times as long
+                __asm__("" : "+m"(*factor)); // or gcc builds a vector of them, lane by lane
             }
         }
     }
