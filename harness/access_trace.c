@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
-#include "engine/census.h"
-#include "runtime/clock.h"
+#include "engine/model/model.h"
+#include "runtime/runtime.h"
 
 enum {
     CACHE_MULTIPLE = 16, // a trace this many times the caches has outlived whatever they held
@@ -93,12 +93,12 @@ static void read_whole(struct walk *walk, int read_class, uint64_t bytes) {
 }
 
 static void walk_layer(struct walk *walk, const struct model *model, int layer, const int32_t *experts) {
-    for (enum role role = ROLE_HEAD; role_is_matrix(role); role++) {
+    for (enum role role = ROLE_LM_HEAD; role_is_matrix(role); role++) {
         const struct tensor *tensor = model_tensor(model, role, layer);
         if (!tensor->extent.columns || role == ROLE_KEY_EXPAND) continue; // only long prompts read that
         uint64_t bytes = tensor_copy_bytes(tensor);
         if (role_is_expert(role)) {
-            for (int choice = 0; choice < model->shape.experts_used; choice++)
+            for (int choice = 0; choice < model->hparams.experts_used; choice++)
                 read_split(walk, OPERATOR_EXPERTS, walk->address + experts[choice] * bytes, bytes);
             walk->address += bytes * tensor->extent.copies;
         } else {
@@ -109,18 +109,18 @@ static void walk_layer(struct walk *walk, const struct model *model, int layer, 
 }
 
 struct cache_outcome access_trace_header(const struct cache_layout *layout, struct traced_decode decode) {
-    const struct shape *shape = &decode.model->shape;
+    const struct hparams *hparams = &decode.model->hparams;
     struct work work = model_work(decode.model, (struct pass_size){1, 1, decode.depth, decode.kv});
     struct walk walk = {
         layout, cache_model_create(layout->domains, layout->capacities, work_total(&work).bytes), 0, 0};
     for (int domain = 0; domain < layout->domains; domain++) walk.threads += layout->threads[domain];
-    uint64_t kv_bytes = model_kv_bytes(decode.model, decode.kv, decode.depth) / shape->layers;
-    int32_t *experts = allocate(shape->experts_used, sizeof *experts);
+    uint64_t kv_bytes = model_kv_bytes(decode.model, decode.kv, decode.depth) / hparams->layers;
+    int32_t *experts = allocate(hparams->experts_used, sizeof *experts);
     int tokens = 0;
     for (; tokens < MOST_PASSES && !cache_model_is_full(walk.model); tokens++) {
         walk.address = 0;
-        for (int layer = 0; layer < shape->layers; layer++) {
-            if (layer_is_routed(shape, layer)) routing_choose(decode.routing, layer, tokens, experts);
+        for (int layer = 0; layer < hparams->layers; layer++) {
+            if (layer_is_routed(hparams, layer)) routing_choose(decode.routing, layer, tokens, experts);
             read_whole(&walk, OPERATOR_ATTENTION, kv_bytes);
             walk_layer(&walk, decode.model, layer, experts);
         }

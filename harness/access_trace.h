@@ -1,7 +1,7 @@
 // What the caches would serve of a model's reads: traced from a running context, or laid out from its header.
 #pragma once
 
-#include "engine/context.h"
+#include "engine/forward/forward.h"
 #include "results/cache_model.h"
 
 // The L3 domains that a placement's threads are in.

@@ -5,7 +5,7 @@
 
 #include "harness/options.h"
 #include "results/hardware.h"
-#include "runtime/placement.h"
+#include "runtime/runtime.h"
 
 struct option_row cpus_option(const char **path);                  // --cpus
 struct option_row sockets_option(int *sockets);                    // --sockets

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "engine/context.h"
+#include "engine/forward/forward.h"
 #include "probes/counters.h"
 
 struct instruments;

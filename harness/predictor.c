@@ -6,15 +6,13 @@
 #include <strings.h>
 
 #include "common/memory.h"
-#include "engine/catalogue.h"
-#include "engine/census.h"
-#include "engine/mixes.h"
+#include "engine/model/model.h"
 #include "harness/run/workload.h"
 
 // Makes the weights `bytes` in all. Quantisers squeeze the routed experts, where there are any.
 static void scale_to(struct subject *subject, double bytes) {
-    struct census census = model_census(subject->model);
-    double experts = (double)census.expert_bytes, others = (double)census.weight_bytes - experts;
+    struct model_stats stats = model_stats(subject->model);
+    double experts = (double)stats.expert_bytes, others = (double)stats.weight_bytes - experts;
     if (experts > others && bytes > 2 * others)
         subject->expert_scale = (bytes - others) / experts;
     else
@@ -24,24 +22,24 @@ static void scale_to(struct subject *subject, double bytes) {
 
 bool subject_open(struct subject *subject, const char *name, int layers, double file_bytes,
                   struct error *error) {
-    const char *colon = catalogue_claims(name) ? strrchr(name, ':') : NULL;
-    struct stand_in stand_in = colon ? mix_stand_in(colon + 1) : (struct stand_in){0};
-    char *runnable = stand_in.mix ? format_text("%.*s:%s", (int)(colon - name), name, stand_in.mix)
+    const char *colon = is_catalogue_name(name) ? strrchr(name, ':') : NULL;
+    struct recipe_proxy proxy = colon ? recipe_proxy(colon + 1) : (struct recipe_proxy){0};
+    char *runnable = proxy.recipe ? format_text("%.*s:%s", (int)(colon - name), name, proxy.recipe)
                                   : format_text("%s", name);
     *subject =
         (struct subject){.model = model_open(runnable, layers, error), .expert_scale = 1, .other_scale = 1};
     free(runnable);
     if (!subject->model) return false;
-    const char *shown = subject->model->name, *mix = stand_in.mix ? strrchr(shown, ':') : NULL;
+    const char *shown = subject->model->name, *mix = proxy.recipe ? strrchr(shown, ':') : NULL;
     subject->name =
-        mix ? format_text("%.*s%s%s", (int)(mix - shown), shown, colon, mix + 1 + strlen(stand_in.mix))
+        mix ? format_text("%.*s%s%s", (int)(mix - shown), shown, colon, mix + 1 + strlen(proxy.recipe))
             : format_text("%s", shown);
-    struct census census = model_census(subject->model);
-    subject->weight_bytes = (double)census.weight_bytes;
+    struct model_stats stats = model_stats(subject->model);
+    subject->weight_bytes = (double)stats.weight_bytes;
     if (file_bytes > 0)
         scale_to(subject, file_bytes);
-    else if (stand_in.bits && !census.bytes_by_type[TYPE_MXFP4]) // gpt-oss keeps its experts in every file
-        scale_to(subject, stand_in.bits / 8 * (double)census.parameters);
+    else if (proxy.bits && !stats.bytes_by_type[TYPE_MXFP4]) // gpt-oss keeps its experts in every file
+        scale_to(subject, proxy.bits / 8 * (double)stats.parameters);
     return true;
 }
 
@@ -61,8 +59,8 @@ static struct work query_work(const struct model *model, struct query query) {
 static struct work work_with_only(const struct subject *subject, struct query query, enum tensor_type type,
                                   bool is_routed) {
     struct model part = *subject->model;
-    part.tensors = allocate(1 + part.shape.layers, sizeof *part.tensors);
-    for (int layer = NO_LAYER; layer < part.shape.layers; layer++)
+    part.tensors = allocate(1 + part.hparams.layers, sizeof *part.tensors);
+    for (int layer = NO_LAYER; layer < part.hparams.layers; layer++)
         for (int role = 0; role_is_matrix(role); role++) {
             const struct tensor *tensor = model_tensor(subject->model, role, layer);
             if (tensor->type == type && role_is_expert(role) == is_routed)
@@ -102,27 +100,27 @@ _Static_assert(MAX_PRODUCT_DEMANDS >= 6 * TYPE_COUNT,
                "five operators have matrices, and one routed ones too");
 
 struct demand subject_demand(const struct subject *subject, struct query query) {
-    const struct shape *shape = &subject->model->shape;
+    const struct hparams *hparams = &subject->model->hparams;
     int passes = point_passes((struct point){query.phase, .tokens = query.tokens}, query.batch);
     struct demand demand = {
         .work = query_work(subject->model, query),
         .passes = passes,
         .tokens = (double)query.tokens * query.sequences,
-        .layers = shape->layers,
+        .layers = hparams->layers,
         .attention = work_with_only(subject, query, TYPE_COUNT, false).operators[OPERATOR_ATTENTION],
-        .attention_rows = (double)query.tokens / passes * shape->heads / shape->kv_heads,
+        .attention_rows = (double)query.tokens / passes * largest_gqa_group(hparams),
     };
     bool present[TYPE_COUNT][2] = {0};
-    for (int layer = NO_LAYER; layer < shape->layers; layer++)
-        for (int role = ROLE_HEAD; role_is_matrix(role); role++) {
+    for (int layer = NO_LAYER; layer < hparams->layers; layer++)
+        for (int role = ROLE_LM_HEAD; role_is_matrix(role); role++) {
             const struct tensor *tensor = model_tensor(subject->model, role, layer);
             if (tensor->extent.columns) present[tensor->type][role_is_expert(role)] = true;
             if (role == ROLE_KEY_EXPAND) continue;
-            bool for_outputs = role == ROLE_HEAD ||
-                               (layer == shape->layers - 1 && role_operator(role) != OPERATOR_PROJECTIONS);
+            bool for_outputs = role == ROLE_LM_HEAD ||
+                               (layer == hparams->layers - 1 && role_operator(role) != OPERATOR_PROJECTIONS);
             demand.activations += (for_outputs ? (double)passes * query.sequences : demand.tokens) *
                                   (tensor->extent.columns + tensor->extent.rows) *
-                                  (role_is_expert(role) ? shape->experts_used : tensor->extent.copies);
+                                  (role_is_expert(role) ? hparams->experts_used : tensor->extent.copies);
         }
     for (int type = 0; type < TYPE_COUNT; type++)
         for (int is_routed = 0; is_routed < 2; is_routed++)

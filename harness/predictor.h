@@ -1,7 +1,7 @@
 // Predictions for a model: the engine counts the work, and results/prediction.h turns it into time.
 #pragma once
 
-#include "engine/model.h"
+#include "engine/model/model.h"
 #include "results/prediction.h"
 
 // A model's header. A quantisation that the engine cannot run, such as iq2_xxs, is the nearest one that it

@@ -38,7 +38,7 @@ bool prompt_open(struct prompt *prompt, const struct gguf *gguf, const char *mod
 bool prompt_open_for(struct prompt *prompt, const struct model *model, unsigned flags, struct error *error) {
     if (!prompt_open(prompt, model->gguf, model->name, flags, error)) return false;
     if (prompt->tokens.count == 0) return FAIL(error, STATUS_BAD_INPUT, "the text is empty");
-    return tokens_check_range(prompt->tokens, model->shape.vocabulary, error);
+    return tokens_check_range(prompt->tokens, model->hparams.vocabulary, error);
 }
 
 void prompt_close(struct prompt *prompt) {

@@ -1,8 +1,8 @@
 // The text that a command runs on, given on the command line or as a file.
 #pragma once
 
-#include "engine/model.h"
-#include "engine/text/text_file.h"
+#include "engine/model/model.h"
+#include "engine/text/text.h"
 #include "harness/options.h"
 
 struct prompt {

@@ -8,8 +8,7 @@
 
 #include "common/memory.h"
 #include "common/names.h"
-#include "engine/catalogue.h"
-#include "engine/mixes.h"
+#include "engine/model/model.h"
 #include "harness/shared_options.h"
 #include "probes/cpu_catalogue.h"
 
@@ -59,9 +58,9 @@ static const char *model_named(const char *text) {
 }
 
 static bool is_quantisation(const char *name) {
-    for (int index = 0; mix_at(index); index++)
-        if (strcasecmp(mix_at(index)->name, name) == 0) return true;
-    return mix_stand_in(name).mix != NULL;
+    for (int index = 0; recipe_at(index); index++)
+        if (strcasecmp(recipe_at(index)->name, name) == 0) return true;
+    return recipe_proxy(name).recipe != NULL;
 }
 
 // The first word that is a quantisation, as in "GGUF Q8" or "INT8 w8a8". The caller frees it.

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "engine/catalogue.h"
+#include "engine/model/model.h"
 #include "harness/advice/advice.h"
 #include "harness/claims/judge.h"
 #include "harness/run/journal.h"

@@ -1,6 +1,6 @@
 #include "harness/session.h"
 
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 bool session_open(struct session *session, struct session_options options, struct error *error) {
     *session = (struct session){.options = options};

@@ -1,7 +1,7 @@
 // A model loaded whole, with its team and context, for the commands that are not timed.
 #pragma once
 
-#include "engine/context.h"
+#include "engine/forward/forward.h"
 #include "harness/shared_options.h"
 
 // Zero is the default of each field but the model.

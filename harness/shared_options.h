@@ -3,7 +3,7 @@
 
 #include "harness/options.h"
 #include "kernels/types.h"
-#include "runtime/numa.h"
+#include "runtime/runtime.h"
 
 enum { MAX_THREADS = 4096, MAX_SEQUENCES = 4096, MAX_TOKENS = 1 << 26, DEFAULT_BATCH = 512 };
 

@@ -7,7 +7,7 @@
 
 #include "common/memory.h"
 #include "probes/rate.h"
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 enum {
     CHUNK_BYTES = 521 * READ_UNIT, // about 1 MB; a prime, so that streams fall in different cache sets

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "kernels/peaks.h"
-#include "runtime/arena.h"
-#include "runtime/team.h"
+#include "runtime/runtime.h"
 
 struct read_buffer {
     struct arena arena; // empty where the parts are borrowed

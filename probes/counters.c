@@ -6,7 +6,7 @@
 
 #include "common/memory.h"
 #include "probes/likwid.h"
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 const char *const counter_choice_names[COUNTER_CHOICES] = {"auto", "papi", "perf", "likwid", "off"};
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probes/events.h"
-#include "runtime/team.h"
+#include "runtime/runtime.h"
 
 enum counter_choice {
     COUNTERS_AUTO,

@@ -1,7 +1,7 @@
 // The memory modules, from the firmware's SMBIOS table, which only root may read.
 #pragma once
 
-#include "runtime/system_file.h"
+#include "runtime/runtime.h"
 
 struct dimms {
     int slots, filled; // 0 slots where the table cannot be read

@@ -1,7 +1,7 @@
 // What is counted, and the events that count it on each microarchitecture.
 #pragma once
 
-#include "runtime/system_file.h"
+#include "runtime/runtime.h"
 
 enum quantity {
     // Counted on each worker, in user mode

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdatomic.h>
 
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 enum { TRIALS = 5, LOADS = 1 << 15, MOST_WARMING_LOADS = 1 << 21, BARRIERS = 2000, HANDOVERS = 2000 };
 

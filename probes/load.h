@@ -1,7 +1,7 @@
 // How busy the CPUs that this process may use are with other work.
 #pragma once
 
-#include "runtime/topology.h"
+#include "runtime/runtime.h"
 
 // Clock ticks since boot, summed over the usable CPUs.
 struct cpu_times {

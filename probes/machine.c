@@ -5,7 +5,7 @@
 
 #include "probes/dimms.h"
 #include "probes/events.h"
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 // Arm's /proc/cpuinfo has no name, so the core's stands in.
 static json_t *cpu_name(const char *cpuinfo, const char *microarchitecture) {

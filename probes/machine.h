@@ -3,8 +3,7 @@
 
 #include <jansson.h>
 
-#include "runtime/system_file.h"
-#include "runtime/topology.h"
+#include "runtime/runtime.h"
 
 // cpu (its name), architecture, microarchitecture, kernel, virtual, sockets, nodes, l3_domains, cores, cpus,
 // l2_bytes, l3_bytes, memory_bytes, dimms. `root` is THIS_MACHINE.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "probes/thread_counters.h"
-#include "runtime/team.h"
+#include "runtime/runtime.h"
 
 struct meter {
     bool (*start)(struct meter *meter, struct team *team, struct error *error);

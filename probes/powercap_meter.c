@@ -4,7 +4,7 @@
 
 #include "common/memory.h"
 #include "probes/meter.h"
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 enum { MAX_PACKAGES = 16 };
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 enum { ROUNDS_PER_STEP = 16384 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/peaks.h"
-#include "runtime/team.h"
+#include "runtime/runtime.h"
 
 // Does some tens of microseconds of work and returns how much, in any unit.
 typedef double rate_step(const struct worker *worker, void *state);

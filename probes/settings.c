@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "probes/load.h"
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 #define CPU_FOLDER "/sys/devices/system/cpu"
 #define HUGE_PAGE_FILE "/sys/kernel/mm/transparent_hugepage/enabled"

@@ -3,8 +3,7 @@
 
 #include <jansson.h>
 
-#include "runtime/system_file.h"
-#include "runtime/topology.h"
+#include "runtime/runtime.h"
 
 // {NAME: {value, problem, fix}}, with `problem` and `fix` only where something is wrong.
 // It watches the load for a tenth of a second, so call it while no team is alive. `root` is THIS_MACHINE.

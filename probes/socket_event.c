@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/system_file.h"
+#include "runtime/runtime.h"
 
 // `format` is such as "config:0-7,32-35": the value's bits fill those ranges from the lowest.
 static bool deposit(char *format, uint64_t value, struct socket_encoding *encoding) {

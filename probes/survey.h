@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "runtime/placement.h"
+#include "runtime/runtime.h"
 
 struct survey {
     const struct topology *topology;

@@ -1,4 +1,4 @@
-#include "runtime/arena.h"
+#include "runtime/runtime.h"
 
 #include <assert.h>
 #include <errno.h>

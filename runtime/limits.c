@@ -1,4 +1,4 @@
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 #include <math.h>
 #include <stdlib.h>

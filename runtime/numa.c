@@ -1,4 +1,4 @@
-#include "runtime/numa.h"
+#include "runtime/runtime.h"
 
 enum { MOST_SAMPLED_PAGES = 4096 }; // a share of one half is then right to 0.02
 

@@ -1,4 +1,4 @@
-#include "runtime/placement.h"
+#include "runtime/runtime.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/system_file.h"
+#include "runtime/runtime.h"
 
 #include <limits.h>
 #include <math.h>

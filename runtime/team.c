@@ -1,4 +1,4 @@
-#include "runtime/team.h"
+#include "runtime/runtime.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "common/memory.h"
-#include "runtime/clock.h"
 
 enum {
     GROUP_SIZE = 8,        // most workers at one meeting: one EPYC CCD

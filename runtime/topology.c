@@ -1,4 +1,4 @@
-#include "runtime/topology.h"
+#include "runtime/runtime.h"
 
 #include <errno.h>
 #include <hwloc.h>

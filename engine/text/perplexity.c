@@ -1,10 +1,9 @@
-#include "engine/text/perplexity.h"
+#include "engine/text/text.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #include "common/memory.h"
-#include "engine/text/probability.h"
 
 struct scoring {
     const float *logits; // [rows][vocabulary]

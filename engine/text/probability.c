@@ -1,4 +1,4 @@
-#include "engine/text/probability.h"
+#include "engine/text/text.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "engine/text/text_file.h"
+#include "engine/text/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -55,10 +55,10 @@ static json_t *rank_offers(const struct trial *trial, const json_t *offers) {
 static void advise_on(json_t *record, const struct trial *trial, const json_t *offers,
                       const json_t *records) {
     json_t *ranked = rank_offers(trial, offers);
-    json_object_update_new(record,
-                           json_pack("{s{ss sf si} ss}", "model", "name", trial->model, "weight_bytes",
-                                     trial->subject->weight_bytes, "trained_context",
-                                     trial->subject->model->shape.trained_context, "engine", trial->engine));
+    json_object_update_new(record, json_pack("{s{ss sf si} ss}", "model", "name", trial->model,
+                                             "weight_bytes", trial->subject->weight_bytes, "trained_context",
+                                             trial->subject->model->hparams.trained_context, "engine",
+                                             trial->engine));
     json_object_update_new(record, request_describe(trial->request));
     // clang-format off
     json_object_update_new(record, json_pack("{so sO so so so so}",
@@ -80,7 +80,7 @@ bool advice_make(json_t *record, const struct advice_request *request, const jso
     if (!subject_open(&subject, request->model, 0, 0, error)) return false;
     json_t *name = json_text("%s", subject.name), *cpus = cpus_load(request->catalogue, error);
     json_t *offers = cpus ? offers_gather(request, records, cpus, true, error) : NULL;
-    bool made = offers && (subject.model->shape.layers == subject.model->full_layers ||
+    bool made = offers && (subject.model->hparams.layers == subject.model->full_layers ||
                            FAIL(error, STATUS_BAD_INPUT,
                                 "%s is cut short, so it says nothing about a purchase", subject.name));
     if (made)

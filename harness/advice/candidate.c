@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/process.h"
-#include "engine/census.h"
+#include "engine/model/model.h"
 #include "harness/advice/offers.h"
 #include "harness/advice/parts.h"
 #include "harness/advice/thread_choice.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/census.h"
+#include "engine/model/model.h"
 #include "harness/advice/offers.h"
 #include "harness/advice/published_lineup.h"
 #include "harness/advice/thread_choice.h"
@@ -59,7 +59,7 @@ static void sweep(json_t *cells, const struct subject *subject, const struct har
         json_array_append_new(cells, cell_predict(subject, hardware, query));
     query = start;
     for (int index = 0; index < COUNT_OF(swept_depths) &&
-                        (query.depth = swept_depths[index]) <= subject->model->shape.trained_context;
+                        (query.depth = swept_depths[index]) <= subject->model->hparams.trained_context;
          index++)
         json_array_append_new(cells, cell_predict(subject, hardware, query));
     query = start;
@@ -132,11 +132,11 @@ static json_t *model_assess(struct trial trial, const struct subject *subject, c
     trial.subject = subject;
     trial.model = subject->name;
     json_t *candidate = candidate_assess(&trial, offer);
-    struct census census = model_census(subject->model);
+    struct model_stats stats = model_stats(subject->model);
 
-    json_object_update_new(candidate, json_pack("{sb sI sI}", "is_moe", subject->model->shape.experts > 0,
-                                                "parameters", (json_int_t)census.parameters,
-                                                "active_parameters", (json_int_t)census.active_parameters));
+    json_object_update_new(candidate, json_pack("{sb sI sI}", "is_moe", subject->model->hparams.experts > 0,
+                                                "parameters", (json_int_t)stats.parameters,
+                                                "active_parameters", (json_int_t)stats.active_parameters));
     return candidate;
 }
 

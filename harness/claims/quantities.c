@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/census.h"
+#include "engine/model/model.h"
 #include "harness/claims/figures.h"
 
 #define QUANTITY(name)                                                                                       \
@@ -24,22 +24,22 @@ static __attribute__((format(printf, 4, 5))) bool between(struct figure *figure,
 #define EXACTLY(figure, value, ...) between(figure, value, value, __VA_ARGS__)
 
 QUANTITY(parameters) {
-    double count = (double)model_census(reading->subject->model).parameters;
+    double count = (double)model_stats(reading->subject->model).parameters;
     return EXACTLY(figure, count, "The tensors of %s hold %s billion parameters.", reading->subject->name,
                    SHORT(count / 1e9));
 }
 
 QUANTITY(active_parameters) {
     const struct model *model = reading->subject->model;
-    double count = (double)model_census(model).active_parameters;
+    double count = (double)model_stats(model).active_parameters;
     return EXACTLY(figure, count, "With %d of its %d experts, %s uses %s billion parameters for a token.",
-                   model->shape.experts_used, model->shape.experts, reading->subject->name,
+                   model->hparams.experts_used, model->hparams.experts, reading->subject->name,
                    SHORT(count / 1e9));
 }
 
 QUANTITY(weight_bytes) {
     const struct subject *subject = reading->subject;
-    double count = (double)model_census(subject->model).parameters;
+    double count = (double)model_stats(subject->model).parameters;
     return EXACTLY(figure, subject->weight_bytes, "%s: %s billion parameters x %s bits = %s.", subject->name,
                    SHORT(count / 1e9), SHORT(8 * subject->weight_bytes / count),
                    BYTES(subject->weight_bytes));
@@ -47,7 +47,7 @@ QUANTITY(weight_bytes) {
 
 QUANTITY(saving_over_f16) {
     const struct subject *subject = reading->subject;
-    double bits = 8 * subject->weight_bytes / (double)model_census(subject->model).parameters;
+    double bits = 8 * subject->weight_bytes / (double)model_stats(subject->model).parameters;
     return EXACTLY(figure, 1 - bits / 16, "%s takes %s bits for a parameter, against 16.", subject->name,
                    SHORT(bits));
 }
@@ -61,7 +61,7 @@ QUANTITY(kv_bytes) {
            values = scale * (double)model_separate_value_bytes(model, query.kv, query.depth);
     return between(figure, shared, shared + values, "%d x %d positions x %s in %d layers as %s = %s%s%s%s.",
                    query.sequences, query.depth, BYTES(shared / query.sequences / query.depth),
-                   model->shape.layers, kv_type_names[query.kv], BYTES(shared), values ? ", and " : "",
+                   model->hparams.layers, kv_type_names[query.kv], BYTES(shared), values ? ", and " : "",
                    values ? BYTES(values) : "", values ? " more if the values are stored again" : "");
 }
 
@@ -91,11 +91,11 @@ QUANTITY(bytes_per_token) {
 QUANTITY(active_expert_bytes) {
     struct reading routed = *reading;
     routed.experts_alone = true;
-    const struct shape *shape = &reading->subject->model->shape;
-    int layers = shape->layers - shape->dense_layers;
+    const struct hparams *hparams = &reading->subject->model->hparams;
+    int layers = routed_layers(hparams);
     double bytes = reading_least_work(&routed).weight_bytes;
-    return EXACTLY(figure, bytes, "%d layers x %d experts x %s = %s.", layers, shape->experts_used,
-                   BYTES(bytes / layers / shape->experts_used), BYTES(bytes));
+    return EXACTLY(figure, bytes, "%d layers x %d experts x %s = %s.", layers, hparams->experts_used,
+                   BYTES(bytes / layers / hparams->experts_used), BYTES(bytes));
 }
 
 static bool operator_bytes(const struct reading *reading, enum operator_kind kind, struct figure *figure) {

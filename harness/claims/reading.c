@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "engine/census.h"
+#include "engine/model/model.h"
 #include "harness/claims/figures.h"
 #include "harness/shared_options.h"
 #include "results/roofline.h"
@@ -14,7 +14,7 @@ struct split_work {
 
 static struct split_work split_pass(const struct subject *subject, struct pass_size pass) {
     struct model unrouted = *subject->model;
-    unrouted.shape.experts_used = 0;
+    unrouted.hparams.experts_used = 0;
     struct work all = model_work(subject->model, pass), rest = model_work(&unrouted, pass);
     struct operator_work total = work_total(&all), others = work_total(&rest);
     double context = all.operators[OPERATOR_ATTENTION].bytes;

@@ -9,7 +9,7 @@
 #include "harness/claims/figures.h"
 #include "results/record.h"
 #include "results/verdict.h"
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 #define ADD_OPTION(words, name, ...) (SAY(words, "%s", name), SAY(words, __VA_ARGS__))
 

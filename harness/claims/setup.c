@@ -70,12 +70,12 @@ static bool open_subject(struct published_run run, struct subject *subject, stru
 }
 
 static bool use_experts(struct subject *subject, double experts, struct error *error) {
-    struct shape *shape = &subject->model->shape;
+    struct hparams *hparams = &subject->model->hparams;
     if (isnan(experts)) return true;
-    if (experts < 1 || experts > shape->experts)
+    if (experts < 1 || experts > hparams->experts)
         return FAIL(error, STATUS_BAD_INPUT, "%g experts for a token, but %s has %d", experts, subject->name,
-                    shape->experts);
-    shape->experts_used = (int)experts;
+                    hparams->experts);
+    hparams->experts_used = (int)experts;
     return true;
 }
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/catalogue.h"
+#include "engine/model/model.h"
 #include "harness/claims/assumptions.h"
 #include "harness/claims/figures.h"
 #include "harness/claims/reading.h"
@@ -83,7 +83,7 @@ static void read_offload(struct trial *trial) {
     enum offload offload = trial->claim->offload;
     if (offload == OFFLOAD_NONE) return;
     trial->best.experts_alone = offload == OFFLOAD_ALL_BUT_EXPERTS && trial->phase == PHASE_DECODE &&
-                                trial->best.subject && trial->best.subject->model->shape.experts;
+                                trial->best.subject && trial->best.subject->model->hparams.experts;
     trial->has_no_ceiling = !trial->best.experts_alone;
     SAY(trial->missing, "a GPU did %s",
         trial->has_no_ceiling ? "an unknown share of the work" : "the rest at an unknown speed");

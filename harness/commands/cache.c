@@ -109,8 +109,9 @@ static bool answer_for_model(const struct cache_options *options, const struct c
     struct model *model = model_open(options->model, options->layers, error);
     if (!model) return false;
     struct routing *routing = NULL;
-    bool done = !model->shape.experts || routing_open(options->routing, &model->shape, 1, &routing, error);
-    if (done && model->shape.experts && !routing)
+    bool done =
+        !model->hparams.experts || routing_open(options->routing, &model->hparams, 1, &routing, error);
+    if (done && model->hparams.experts && !routing)
         done = FAIL(
             error, STATUS_BAD_INPUT,
             "--routing model needs the weights: use `moebench run`, or record one with `moebench trace`");

@@ -4,7 +4,7 @@
 
 #include "common/memory.h"
 #include "common/process.h"
-#include "engine/model.h"
+#include "engine/model/model.h"
 #include "harness/commands.h"
 #include "harness/fleet/jobs.h"
 #include "harness/run/journal.h"

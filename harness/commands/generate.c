@@ -1,10 +1,10 @@
 #include <stdio.h>
 
-#include "engine/text/probability.h"
+#include "engine/text/text.h"
 #include "harness/commands.h"
 #include "harness/prompt.h"
 #include "harness/session.h"
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 struct generation {
     int count, seed;
@@ -26,7 +26,7 @@ static bool generate(const struct session *session, const struct prompt *prompt,
     double prefilled = clock_seconds();
     int written = 0;
     while (written < generation.count && !ferror(stdout)) {
-        int32_t token = sample_token(logits, session->model->shape.vocabulary, generation.temperature,
+        int32_t token = sample_token(logits, session->model->hparams.vocabulary, generation.temperature,
                                      random_fraction(random_at(generation.seed, written)));
         if (token < 0) return FAIL(error, STATUS_FAILED, "the model's logits are not finite");
         if (!generation.ignores_end && tokenizer_is_end(prompt->tokenizer, token)) break;

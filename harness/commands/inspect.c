@@ -1,14 +1,12 @@
-#include "engine/catalogue.h"
-#include "engine/census.h"
-#include "engine/plan.h"
+#include "engine/forward/forward.h"
+#include "engine/model/model.h"
 #include "harness/commands.h"
 #include "harness/run/workload.h"
 #include "harness/shared_options.h"
 #include "reports/inspection.h"
 #include "results/privacy.h"
 #include "results/record.h"
-#include "runtime/limits.h"
-#include "runtime/topology.h"
+#include "runtime/runtime.h"
 
 struct request {
     const char *name;
@@ -41,30 +39,30 @@ static json_t *work_describe(const struct model *model, const struct request *re
 }
 
 static json_t *sizes_describe(const struct model *model, const struct request *request) {
-    struct census census = model_census(model);
+    struct model_stats stats = model_stats(model);
     json_t *types = json_object();
     for (int type = 0; type < TYPE_COUNT; type++)
-        if (census.bytes_by_type[type])
+        if (stats.bytes_by_type[type])
             json_object_set_new(types, type_traits[type].name,
-                                json_integer((json_int_t)census.bytes_by_type[type]));
+                                json_integer((json_int_t)stats.bytes_by_type[type]));
     json_int_t sequences = request->sequences;
     return json_pack(
-        "{sI sI sI sI so si si ss sI sI}", "parameters", (json_int_t)census.parameters, "active_parameters",
-        (json_int_t)census.active_parameters, "weight_bytes", (json_int_t)census.weight_bytes, "expert_bytes",
-        (json_int_t)census.expert_bytes, "bytes_by_type", types, "depth", request->depth, "parallel",
+        "{sI sI sI sI so si si ss sI sI}", "parameters", (json_int_t)stats.parameters, "active_parameters",
+        (json_int_t)stats.active_parameters, "weight_bytes", (json_int_t)stats.weight_bytes, "expert_bytes",
+        (json_int_t)stats.expert_bytes, "bytes_by_type", types, "depth", request->depth, "parallel",
         request->sequences, "kv", kv_type_names[request->kv], "kv_bytes",
         sequences * (json_int_t)model_kv_bytes(model, request->kv, request->depth), "separate_value_bytes",
         sequences * (json_int_t)model_separate_value_bytes(model, request->kv, request->depth));
 }
 
 static json_t *shape_describe(const struct model *model) {
-    const struct shape *shape = &model->shape;
+    const struct hparams *hparams = &model->hparams;
     return json_pack("{so ss si si si si si si si si si}", "name", json_without_paths(model->name),
-                     "architecture", shape->architecture->name, "layers", model->full_layers, "layers_run",
-                     shape->layers, "hidden", shape->hidden, "vocabulary", shape->vocabulary, "experts",
-                     shape->experts, "experts_used", shape->experts_used, "shared_experts",
-                     shape->shared_experts, "kv_rank", shape->kv_rank, "trained_context",
-                     shape->trained_context);
+                     "architecture", hparams->architecture->name, "layers", model->full_layers, "layers_run",
+                     hparams->layers, "hidden", hparams->hidden, "vocabulary", hparams->vocabulary, "experts",
+                     hparams->experts, "experts_used", hparams->experts_used, "shared_experts",
+                     hparams->shared_experts, "kv_rank", latent_kv_rank(hparams), "trained_context",
+                     hparams->trained_context);
 }
 
 static json_t *fit_describe(const struct model *model, const struct request *request,

@@ -5,7 +5,7 @@
 #include "common/input_file.h"
 #include "common/memory.h"
 #include "common/output_file.h"
-#include "engine/text/text_file.h"
+#include "engine/text/text.h"
 #include "harness/commands.h"
 #include "harness/session.h"
 
@@ -54,7 +54,7 @@ static bool complete_request(struct request *request, struct error *error) {
 
 static bool check_ids(const struct session *session, struct int_list ids, struct error *error) {
     struct tokens tokens = {.ids = ids.values, .count = ids.count};
-    return tokens_check_range(tokens, session->model->shape.vocabulary, error);
+    return tokens_check_range(tokens, session->model->hparams.vocabulary, error);
 }
 
 // The tokens that one sequence adds in a pass.
@@ -88,7 +88,7 @@ static void write_last_rows(const struct session *session, const struct request 
         struct segment segment = {0, MIN(request->every, request->tokens.count - at),
                                   request->tokens.values + at};
         const float *logits = context_prefill(session->context, session->team, segment);
-        fwrite(logits, sizeof *logits, session->model->shape.vocabulary, out);
+        fwrite(logits, sizeof *logits, session->model->hparams.vocabulary, out);
     }
 }
 
@@ -108,7 +108,7 @@ static int next_segments(const struct session *session, const struct request *re
 
 static bool write_all_rows(const struct session *session, const struct request *request, int first, FILE *out,
                            struct error *error) {
-    int step = pass_step(session, request), vocabulary = session->model->shape.vocabulary;
+    int step = pass_step(session, request), vocabulary = session->model->hparams.vocabulary;
     bool interleaved = request->lengths.count > 1;
     if (interleaved && fseeko(out, 0, SEEK_SET) != 0)
         return FAIL(error, STATUS_BAD_INPUT, "--sequences cannot write to a pipe");

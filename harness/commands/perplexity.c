@@ -1,4 +1,4 @@
-#include "engine/text/perplexity.h"
+#include "engine/text/text.h"
 
 #include <jansson.h>
 #include <math.h>
@@ -45,7 +45,7 @@ static bool measure(struct session *session, struct prompt *prompt, struct chunk
     for (int index = 0; index < chunks.count; index++) {
         int32_t *tokens = prompt->tokens.ids + (size_t)index * chunks.length;
         if (begin != NO_TOKEN) tokens[0] = begin;
-        struct perplexity_chunk chunk = {tokens, chunks.length, batch, session->model->shape.vocabulary};
+        struct perplexity_chunk chunk = {tokens, chunks.length, batch, session->model->hparams.vocabulary};
         perplexity_add(&sums, session->context, session->team, chunk);
         if (!isfinite(perplexity_standard_error(&sums)))
             return FAIL(error, STATUS_FAILED, "the perplexity is not finite after chunk %d", index + 1);

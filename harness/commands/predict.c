@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/folders.h"
-#include "engine/census.h"
+#include "engine/model/model.h"
 #include "harness/commands.h"
 #include "harness/cpu_options.h"
 #include "harness/predictor.h"
@@ -84,9 +84,9 @@ static void add_cell(const struct task *task, struct query query, json_t *record
 
     if (prediction.extrapolation)
         note_once(record, json_text("Extrapolated, with a wider range: %s.", prediction.extrapolation));
-    if (query.depth + query.tokens > model->shape.trained_context)
+    if (query.depth + query.tokens > model->hparams.trained_context)
         note_once(record, json_text("The model was trained on contexts of up to %s.",
-                                    count_text(model->shape.trained_context).text));
+                                    count_text(model->hparams.trained_context).text));
     double bytes = task->subject.weight_bytes +
                    query.sequences * (double)model_kv_bytes(model, query.kv, query.depth + query.tokens);
     json_object_set_new(field_at(record, "model"), "whole_bytes",
@@ -182,8 +182,8 @@ static bool predict_all(const struct task *task, struct error *error) {
     json_t *record = options->journal.record;
     json_t *described =
         json_pack("{so ss si si sb sf}", "name", json_without_paths(task->subject.name), "architecture",
-                  model->shape.architecture->name, "layers", model->full_layers, "layers_run",
-                  model->shape.layers, "folded", false, "weight_bytes", task->subject.weight_bytes);
+                  model->hparams.architecture->name, "layers", model->full_layers, "layers_run",
+                  model->hparams.layers, "folded", false, "weight_bytes", task->subject.weight_bytes);
     json_object_update_new(record, json_pack("{sb so ss sO s[{ss so s{ss}}] s[] s[]}", "complete", true,
                                              "machine", hardware_describe(&task->hardware), "engine", engine,
                                              "model", described, "contenders", "label", engine, "model",

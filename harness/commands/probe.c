@@ -14,7 +14,7 @@
 #include "reports/probe_tables.h"
 #include "results/acceptance.h"
 #include "results/record.h"
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 struct probe_options {
     struct int_list threads;

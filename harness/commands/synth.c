@@ -2,14 +2,13 @@
 #include <sys/statvfs.h>
 
 #include "common/output_file.h"
-#include "engine/census.h"
-#include "engine/synthetic.h"
+#include "engine/model/model.h"
 #include "harness/commands.h"
 #include "harness/shared_options.h"
 #include "reports/units.h"
 
 static bool check_space(const struct model *model, const struct output_file *file, struct error *error) {
-    uint64_t bytes = model_census(model).weight_bytes;
+    uint64_t bytes = model_stats(model).weight_bytes;
     struct statvfs space;
     if (!file->temporary || fstatvfs(fileno(file->stream), &space) != 0) return true;
     uint64_t free_bytes = (uint64_t)space.f_bavail * space.f_frsize;
@@ -28,7 +27,7 @@ static bool write_model(const struct model *model, const char *path, bool may_re
     if (!output_file_open(&file, path, NULL, error)) return false;
     bool written = check_space(model, &file, error) && synthetic_write(model, fileno(file.stream), error);
     if (!output_file_close(&file, written, error)) return false;
-    fprintf(stderr, "Wrote %s (%s) to %s\n", model->name, bytes_text(model_census(model).weight_bytes).text,
+    fprintf(stderr, "Wrote %s (%s) to %s\n", model->name, bytes_text(model_stats(model).weight_bytes).text,
             path);
     return true;
 }

@@ -3,7 +3,7 @@
 
 #include "common/memory.h"
 #include "common/output_file.h"
-#include "engine/routing_trace.h"
+#include "engine/forward/forward.h"
 #include "harness/commands.h"
 #include "harness/prompt.h"
 #include "harness/session.h"
@@ -12,14 +12,15 @@ enum { MAX_TRACED_TOKENS = 1 << 20 };
 
 struct recorder {
     struct routing_trace trace;
-    int dense_layers;
+    const struct hparams *hparams;
     int first_token; // of the pass that is running
 };
 
 static void record_choices(void *state, int layer, int tokens, const int32_t *experts) {
     const struct recorder *recorder = state;
     const struct routing_trace *trace = &recorder->trace;
-    size_t row = (size_t)(layer - recorder->dense_layers) * trace->tokens + recorder->first_token;
+    size_t row =
+        (size_t)routed_layers_before(recorder->hparams, layer) * trace->tokens + recorder->first_token;
     memcpy(trace->choices + row * trace->experts_used, experts,
            sizeof *experts * tokens * trace->experts_used);
 }
@@ -65,10 +66,10 @@ static void print_summary(const struct routing_trace *trace, const char *path) {
 
 static bool write_trace(struct session *session, const struct prompt *prompt, int most, int window,
                         const char *path, struct error *error) {
-    const struct shape *shape = &session->model->shape;
-    struct recorder recorder = {.dense_layers = shape->dense_layers};
+    const struct hparams *hparams = &session->model->hparams;
+    struct recorder recorder = {.hparams = hparams};
     struct routing_trace *trace = &recorder.trace;
-    *trace = (struct routing_trace){shape->experts, shape->experts_used, shape->layers - shape->dense_layers,
+    *trace = (struct routing_trace){hparams->experts, hparams->experts_used, routed_layers(hparams),
                                     (int)MIN(prompt->tokens.count, (size_t)most), NULL};
     if (trace->layers < 1)
         return FAIL(error, STATUS_BAD_INPUT, "%s has no layer with experts", session->model->name);

@@ -15,7 +15,7 @@
 #include "harness/fleet/slurm.h"
 #include "results/privacy.h"
 #include "results/record.h"
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 struct job {
     const char *node;

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/synthetic.h"
+#include "engine/model/model.h"
 #include "harness/gate/kernel_operations.h"
 
 enum { STREAMED_POSITIONS = 2048, MOST_KEY_SIZE = 576 };

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 static atomic_int was_resumed;
 

@@ -13,8 +13,7 @@
 #include "results/case_verdicts.h"
 #include "results/fields.h"
 #include "results/privacy.h"
-#include "runtime/clock.h"
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 enum { MOST_DEFAULT_THREADS = 8 };
 enum { BUDGET_SECONDS = 55, LLAMA_BENCH_BUDGET_SECONDS = 300, WIDE_BUDGET_SECONDS = 900 };

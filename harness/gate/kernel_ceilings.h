@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/ceilings.h"
-#include "runtime/team.h"
+#include "runtime/runtime.h"
 
 static const double SURVEY_SLICE_SECONDS = 2.5e-4;
 

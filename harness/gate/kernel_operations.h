@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/kernels.h"
-#include "runtime/arena.h"
+#include "runtime/runtime.h"
 
 // The data of a hot case is cut to this, which the L2 of any server holds.
 enum { HOT_BYTES = 256 << 10 };

@@ -7,8 +7,7 @@
 #include "common/memory.h"
 #include "harness/gate/outputs.h"
 #include "kernels/select.h"
-#include "runtime/clock.h"
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 enum { POOL_OVER_CACHE = 8, LEAST_POOL_BYTES = 64 << 20 }; // the copies that a streaming case goes round
 enum { OUTPUT_ROWS = 9 };

@@ -39,7 +39,7 @@ bool model_timer_start(struct model_timer *timer, struct error *error) {
 json_t *model_timer_case_name(const struct model_timer *timer, enum phase phase) {
     const char *slash = strrchr(timer->model, '/');
     return json_text("%s/%s/%d-layers/t%d", phase_names[phase], slash ? slash + 1 : timer->model,
-                     timer->lineup.contenders->model->shape.layers,
+                     timer->lineup.contenders->model->hparams.layers,
                      phase == PHASE_PREFILL ? timer->points[phase].tokens : 1);
 }
 
@@ -47,7 +47,7 @@ json_t *model_timer_case_name(const struct model_timer *timer, enum phase phase)
 static void add_logits(struct model_timer *timer, json_t *outputs) {
     const struct contender *contender = timer->lineup.contenders;
     struct context *context = ((struct native *)contender->state)->context;
-    int vocabulary = contender->model->shape.vocabulary;
+    int vocabulary = contender->model->hparams.vocabulary;
     for (int pass = 0; pass < CHECKED_PASSES; pass++) {
         int32_t tokens[CHECKED_TOKENS];
         for (int index = 0; index < CHECKED_TOKENS; index++)

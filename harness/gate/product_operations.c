@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/memory.h"
-#include "engine/synthetic.h"
+#include "engine/model/model.h"
 #include "harness/gate/kernel_operations.h"
 #include "kernels/pack.h"
 
@@ -41,7 +41,7 @@ static void fill_matrix(const struct multiplication *job, uint8_t *panels) {
     struct gguf_tensor stored = {.name = "kernel",
                                  .type_id = type_traits[job->type].gguf_id,
                                  .dimensions = {job->columns, job->rows, 1, 1}};
-    struct synthetic_tensor tensor = synthetic_open(&(struct shape){0}, &stored);
+    struct synthetic_tensor tensor = synthetic_open(&(struct hparams){0}, &stored);
     uint8_t *rows = allocate(PANEL_ROWS, stored_bytes(job->type, job->columns));
     size_t bytes = panel_bytes(type_traits[job->type], job->columns);
     for (int panel = 0; panel < job->rows / PANEL_ROWS; panel++, panels += bytes) {

@@ -7,7 +7,7 @@
 #include "harness/gate/awake_clock.h"
 #include "harness/gate/outputs.h"
 #include "results/fields.h"
-#include "runtime/placement.h"
+#include "runtime/runtime.h"
 
 // A case is sampled for as long as it took to open, within these limits.
 static const double LEAST_CASE_SECONDS = 0.05, MOST_CASE_SECONDS = 0.3;

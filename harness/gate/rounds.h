@@ -5,7 +5,7 @@
 #include "common/work.h"
 #include "harness/gate/side.h"
 #include "results/change.h"
-#include "runtime/topology.h"
+#include "runtime/runtime.h"
 
 struct gate_case {
     const char *name, *per;

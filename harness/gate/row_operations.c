@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/synthetic.h"
+#include "engine/model/model.h"
 #include "harness/gate/kernel_operations.h"
 
 struct row_state {

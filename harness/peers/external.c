@@ -7,15 +7,14 @@
 #include <unistd.h>
 
 #include "common/memory.h"
-#include "engine/census.h"
-#include "engine/synthetic.h"
+#include "engine/model/model.h"
 #include "harness/peers/instructions.h"
 #include "harness/peers/sampling.h"
 #include "harness/version.h"
 #include "reports/units.h"
 #include "results/fields.h"
 #include "results/privacy.h"
-#include "runtime/system_file.h"
+#include "runtime/runtime.h"
 
 enum { WORKING_BYTES = 384 << 20 }; // that a peer needs beside weights, cache and logits
 enum { SHORT_CUT_DIVISOR = 4 };     // the two cuts lie far apart, so that noise is magnified little
@@ -40,8 +39,8 @@ static uint64_t bytes_needed(const struct contender *contender, const struct mod
     uint64_t cache =
         model_kv_bytes(model, point.kv, positions) + model_separate_value_bytes(model, point.kv, positions);
     uint64_t logits =
-        (uint64_t)MIN(contender->workload->batch, positions) * model->shape.vocabulary * sizeof(float);
-    return model_census(model).weight_bytes + point.parallel * cache + logits + WORKING_BYTES;
+        (uint64_t)MIN(contender->workload->batch, positions) * model->hparams.vocabulary * sizeof(float);
+    return model_stats(model).weight_bytes + point.parallel * cache + logits + WORKING_BYTES;
 }
 
 static uint64_t most_bytes_needed(const struct contender *contender, const struct model *model) {
@@ -72,7 +71,7 @@ static bool external_open(struct contender *contender, const struct venue *venue
     external->peer = (struct peer){
         .program = contender->program, contender->program_flags, contender->tool_flags, contender->workload};
     external->venue = venue;
-    if (!model->is_synthetic && model->shape.layers < model->full_layers)
+    if (!model->is_synthetic && model->hparams.layers < model->full_layers)
         return FAIL(error, STATUS_BAD_INPUT, "--layers cannot cut a GGUF file short for an external engine");
     if (contender->workload->text || strcmp(contender->workload->routing, "model") != 0)
         return FAIL(error, STATUS_BAD_INPUT, "an external engine takes neither --prompt-file nor --routing");
@@ -102,7 +101,7 @@ static bool files_fit(const struct contender *contender, struct error *error) {
     const struct external *external = contender->state;
     uint64_t memory = most_bytes_needed(contender, external->files[external->file_count - 1].model), disk = 0;
     for (int index = 0; index < external->file_count; index++)
-        disk += model_census(external->files[index].model).weight_bytes;
+        disk += model_stats(external->files[index].model).weight_bytes;
     if (memory > external->budget_bytes)
         return FAIL(error, STATUS_UNABLE, "%s needs at least %s of memory for %s, and can have %s",
                     peer_name(&external->peer), bytes_text(memory).text, contender->model->name,
@@ -116,9 +115,10 @@ static bool files_fit(const struct contender *contender, struct error *error) {
 
 static bool fit_cuts(struct contender *contender, struct error *error) {
     struct external *external = contender->state;
-    const struct shape *shape = &contender->model->shape;
-    int least = shape->experts ? shape->dense_layers + 1 : 1; // with a layer of the kind that repeats
-    for (int layers = shape->layers - 1; layers > least; layers--) {
+    const struct hparams *hparams = &contender->model->hparams;
+    int least = hparams->experts ? hparams->layers - routed_layers(hparams) + 1
+                                 : 1; // with a layer of the kind that repeats
+    for (int layers = hparams->layers - 1; layers > least; layers--) {
         drop_files(external);
         int fewer = MAX(least, layers / SHORT_CUT_DIVISOR);
         if (!add_file(contender, fewer, error) || !add_file(contender, layers, error)) return false;
@@ -215,7 +215,7 @@ static bool external_sample(struct trial *trial, struct sample *sample) {
 }
 
 static void external_end(struct trial *trial) {
-    if (trial->contender->model->shape.experts)
+    if (trial->contender->model->hparams.experts)
         json_object_set_new(trial->cell, "distinct_experts",
                             json_pack("{sn sn ss ss}", "per_pass", "per_sample", "source", "unavailable",
                                       "reason", "an external engine does not tell which experts it chose"));

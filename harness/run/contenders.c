@@ -4,19 +4,19 @@
 #include <string.h>
 
 #include "common/memory.h"
-#include "engine/census.h"
+#include "engine/model/model.h"
 #include "results/fields.h"
 #include "results/privacy.h"
 
 enum { MAX_CONTENDERS = 32 };
 
 static json_t *model_describe(const struct model *model) {
-    struct census census = model_census(model);
+    struct model_stats stats = model_stats(model);
     return json_pack("{so ss si si sb sb sb sI sI}", "name", json_without_paths(model->name), "architecture",
-                     model->shape.architecture->name, "layers", model->full_layers, "layers_run",
-                     model->shape.layers, "synthetic", model->is_synthetic, "folded", false, "fits_in_memory",
-                     true, "parameters", (json_int_t)census.parameters, "weight_bytes",
-                     (json_int_t)census.weight_bytes);
+                     model->hparams.architecture->name, "layers", model->full_layers, "layers_run",
+                     model->hparams.layers, "synthetic", model->is_synthetic, "folded", false,
+                     "fits_in_memory", true, "parameters", (json_int_t)stats.parameters, "weight_bytes",
+                     (json_int_t)stats.weight_bytes);
 }
 
 static bool add_contender(struct lineup *lineup, struct contender contender, struct error *error) {

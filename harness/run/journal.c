@@ -13,7 +13,7 @@
 #include "reports/text.h"
 #include "results/privacy.h"
 #include "results/record.h"
-#include "runtime/system_file.h"
+#include "runtime/runtime.h"
 
 // A folder that is yet to be made may be named after a user or a host too. Options can be abbreviated.
 static json_t *word_describe(const char *previous, const char *word) {

@@ -6,7 +6,7 @@
 #include "common/memory.h"
 #include "results/fields.h"
 #include "results/privacy.h"
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 static const double TIGHT_MARGIN = 0.02; // of the interval from the samples alone
 static const double NOISY_SPREAD = 0.05; // between the quartiles

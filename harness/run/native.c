@@ -38,14 +38,15 @@ static bool plan_point(const struct contender *contender, struct point point, ui
 static bool native_open(struct contender *contender, const struct venue *venue, uint64_t *wanted_bytes,
                         struct error *error) {
     const struct workload *workload = contender->workload;
-    const struct shape *shape = &contender->model->shape;
+    const struct hparams *hparams = &contender->model->hparams;
     struct native *native = contender->state = allocate(1, sizeof *native);
     native->venue = venue;
     native->kernels = kernels_select(workload->isa, error);
-    if (!native->kernels || !routing_open(workload->routing, shape, workload->seed, &native->routing, error))
+    if (!native->kernels ||
+        !routing_open(workload->routing, hparams, workload->seed, &native->routing, error))
         return false;
-    native->tokens = token_source_open(workload->text, shape->vocabulary, workload->seed);
-    native->chosen = allocate(shape->layers, MAX(shape->experts, 1));
+    native->tokens = token_source_open(workload->text, hparams->vocabulary, workload->seed);
+    native->chosen = allocate(hparams->layers, MAX(hparams->experts, 1));
     json_object_set_new(contender->description, "engine",
                         json_pack("{ss ss ss ss}", "name", "moebench", "version", MOEBENCH_VERSION, "isa",
                                   kernels_isa(native->kernels), "fill",

@@ -5,12 +5,11 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "engine/census.h"
+#include "engine/model/model.h"
 #include "harness/run/native.h"
 #include "harness/run/native_pages.h"
 #include "results/fields.h"
-#include "runtime/clock.h"
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 // Weights and caches are resident already, so a warm-up has only the caches and the clock rate to settle.
 static const double WARM_UP_SECONDS = 0.4, STEADY_CHANGE = 0.03;
@@ -30,7 +29,7 @@ static bool all_finite(const float *values, size_t count) {
 }
 
 static bool check_logits(struct trial *trial, const float *logits, int rows) {
-    size_t count = (size_t)rows * trial->contender->model->shape.vocabulary;
+    size_t count = (size_t)rows * trial->contender->model->hparams.vocabulary;
     return all_finite(logits, count) ||
            FAIL(&trial->error, STATUS_FAILED,
                 "the model gave NaN or infinite logits, so its speed would mean nothing");
@@ -133,9 +132,9 @@ static bool warm_up(struct trial *trial) {
 
 static void note_experts(void *state, int layer, int tokens, const int32_t *experts) {
     const struct contender *contender = state;
-    const struct shape *shape = &contender->model->shape;
-    uint8_t *chosen = ((struct native *)contender->state)->chosen + (size_t)layer * shape->experts;
-    for (int index = 0; index < tokens * shape->experts_used; index++) chosen[experts[index]] = 1;
+    const struct hparams *hparams = &contender->model->hparams;
+    uint8_t *chosen = ((struct native *)contender->state)->chosen + (size_t)layer * hparams->experts;
+    for (int index = 0; index < tokens * hparams->experts_used; index++) chosen[experts[index]] = 1;
 }
 
 static void run_untimed_pass(void *state) {
@@ -191,13 +190,13 @@ static bool time_watched(struct trial *trial, double *seconds) {
 
 bool native_sample(struct trial *trial, struct sample *sample) {
     struct native *native = trial->contender->state;
-    const struct shape *shape = &trial->contender->model->shape;
+    const struct hparams *hparams = &trial->contender->model->hparams;
     struct point point = trial->stage->point;
     if (point.reuses_prefix) {
         if (!compute_context(trial, 0, point.depth + point.tokens, &sample->seconds)) return false;
         samples_add(&native->cold_seconds, sample->seconds);
     }
-    size_t expert_count = (size_t)shape->layers * shape->experts;
+    size_t expert_count = (size_t)hparams->layers * hparams->experts;
     memset(native->chosen, 0, expert_count);
     context_take_work(native->context);
     context_take_local_share(native->context);
@@ -225,14 +224,14 @@ static json_t *prompt_cache_describe(const struct trial *trial) {
 
 void native_end(struct trial *trial) {
     const struct native *native = trial->contender->state;
-    const struct shape *shape = &trial->contender->model->shape;
+    const struct hparams *hparams = &trial->contender->model->hparams;
     const struct work *work = &trial->timed.work;
     if (work->routed_layers > 0)
-        json_object_set_new(
-            trial->cell, "distinct_experts",
-            json_pack("{sf sf si ss}", "per_pass", work->distinct_experts / work->routed_layers, "per_sample",
-                      native->experts_chosen / trial->speeds.count / (shape->layers - shape->dense_layers),
-                      "of", shape->experts, "source", "derived"));
+        json_object_set_new(trial->cell, "distinct_experts",
+                            json_pack("{sf sf si ss}", "per_pass",
+                                      work->distinct_experts / work->routed_layers, "per_sample",
+                                      native->experts_chosen / trial->speeds.count / routed_layers(hparams),
+                                      "of", hparams->experts, "source", "derived"));
     pages_record_reads(native->weights, native->local_shares / trial->speeds.count, trial->cell);
     if (native->pass_seconds.count)
         json_object_set_new(trial->cell, "token_ms",

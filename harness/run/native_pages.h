@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "engine/weights.h"
+#include "engine/memory/memory.h"
 
 // Adds "pages" to an engine's description, and warns if they are not where --numa asked for them.
 void pages_record(const struct weights *weights, json_t *engine);

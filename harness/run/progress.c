@@ -7,7 +7,7 @@
 #include "harness/run/measure.h"
 #include "reports/cells.h"
 #include "results/record.h"
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 // First guesses for one thread, which the measured pace then corrects.
 static const double BYTES_PER_SECOND = 20e9, OPERATIONS_PER_SECOND = 500e9, THREAD_EXPONENT = 0.85;

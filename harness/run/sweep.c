@@ -11,7 +11,7 @@
 #include "results/capacity.h"
 #include "results/record.h"
 #include "results/scaling.h"
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 
 struct sweep {
     struct workload *workload;

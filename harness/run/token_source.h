@@ -2,7 +2,7 @@
 // would come from the cache.
 #pragma once
 
-#include "engine/tokenizer/tokenizer.h"
+#include "engine/text/text.h"
 
 struct token_source {
     int32_t *cycle;

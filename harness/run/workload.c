@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "common/memory.h"
-#include "engine/census.h"
-#include "engine/tokenizer/tokenizer.h"
+#include "engine/model/model.h"
+#include "engine/text/text.h"
 #include "results/fields.h"
 #include "results/privacy.h"
 

@@ -4,9 +4,9 @@
 #include <jansson.h>
 
 #include "common/phase.h"
-#include "engine/plan.h"
+#include "engine/memory/memory.h"
 #include "harness/options.h"
-#include "runtime/numa.h"
+#include "runtime/runtime.h"
 
 struct workload {
     struct int_list threads, depths, smt, parallel, kv, prefixes; // an empty list takes its default

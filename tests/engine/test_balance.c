@@ -5,7 +5,7 @@
 // count. No weight is ever touched, so the largest models need no memory.
 #include <sys/prctl.h>
 
-#include "engine/pass.h"
+#include "engine/forward/pass.h"
 #include "tests/support/fake_machine.h"
 
 enum { MOST_THREADS = 256, MOST_STEPS = 1024, DEPTH = 4096 };
@@ -158,7 +158,7 @@ static struct balance cost_token(const struct model *model, int nodes, int threa
     struct context *context = context_create(
         weights, &kernels, &(struct context_size){1, depth, 1, 1, 0, threads, KV_F16}, &plan, &team, &error);
     struct routing *routing = NULL;
-    assert_true(context && routing_open("uniform", &model->shape, 1, &routing, &error));
+    assert_true(context && routing_open("uniform", &model->hparams, 1, &routing, &error));
     context_set_routing(context, routing);
     context_observe(context, (struct observer){.read = stream, .state = context});
     context->sequences[0] = (struct sequence){depth - 1, depth - 1};

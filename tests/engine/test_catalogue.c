@@ -1,6 +1,5 @@
-#include "engine/binding.h"
-#include "engine/catalogue.h"
-#include "engine/census.h"
+#include "engine/model/internal.h"
+#include "engine/model/model.h"
 #include "tests/support/support.h"
 
 static struct error error;
@@ -33,10 +32,10 @@ static void parameter_counts_equal_the_reference(void **state) {
     };
     for (int index = 0; index < COUNT_OF(models); index++) {
         struct model *model = open_or_fail(kept_text("%s:q4_k_m", models[index].name));
-        struct census census = model_census(model);
-        if (census.parameters != models[index].total)
-            fail_msg("%s has %zu parameters", model->name, census.parameters);
-        assert_float_equal(((double)census.active_parameters / 1e9), models[index].active_billions, 0.0051);
+        struct model_stats stats = model_stats(model);
+        if (stats.parameters != models[index].total)
+            fail_msg("%s has %zu parameters", model->name, stats.parameters);
+        assert_float_equal(((double)stats.active_parameters / 1e9), models[index].active_billions, 0.0051);
         model_close(model);
     }
 }
@@ -60,7 +59,7 @@ static void mixes_give_the_sizes_of_real_files(void **state) {
         for (int tensor = 0; tensor < model->gguf->tensor_count; tensor++)
             tensors += stored_type(&model->gguf->tensors[tensor]) == files[index].type;
         assert_int_equal(tensors, files[index].tensors);
-        assert_float_equal(((double)model_census(model).weight_bytes / 0x1p30), files[index].gibibytes,
+        assert_float_equal(((double)model_stats(model).weight_bytes / 0x1p30), files[index].gibibytes,
                            0.0051);
         model_close(model);
     }
@@ -69,10 +68,10 @@ static void mixes_give_the_sizes_of_real_files(void **state) {
 static void every_model_opens_in_every_quantisation(void **state) {
     (void)state;
     for (int name = 0; catalogue_model_at(name); name++)
-        for (int mix = 0; catalogue_quantisation_at(mix); mix++) {
+        for (int recipe = 0; catalogue_quantisation_at(recipe); recipe++) {
             struct model *model =
-                open_or_fail(kept_text("%s:%s", catalogue_model_at(name), catalogue_quantisation_at(mix)));
-            assert_int_equal(model->shape.layers, model->full_layers);
+                open_or_fail(kept_text("%s:%s", catalogue_model_at(name), catalogue_quantisation_at(recipe)));
+            assert_int_equal(model->hparams.layers, model->full_layers);
             model_close(model);
         }
 }
@@ -82,8 +81,8 @@ static void a_description_may_change_a_built_in_model(void **state) {
     const char *path =
         scratch_text("small.json", "\xef\xbb\xbf{\r\n\"like\": \"Kimi-K2\", \"n_routed_experts\": 96.0}\r\n");
     struct model *model = model_open(kept_text("%s:Q4_K_M", path), 3, &error);
-    assert_int_equal(model->shape.experts, 96);
-    assert_int_equal(model->shape.kv_rank, 512);
+    assert_int_equal(model->hparams.experts, 96);
+    assert_int_equal(model->hparams.kv_rank, 512);
     assert_string_equal(model->name, "small.json:Q4_K_M (3 of 61 layers)");
     model_close(model);
 }

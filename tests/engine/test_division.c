@@ -1,6 +1,6 @@
 #include <stdatomic.h>
 
-#include "engine/division.h"
+#include "engine/schedule/schedule.h"
 #include "tests/support/fake_machine.h"
 
 enum { NODES = 3, LOTS = 4, MOST_ITEMS = 40, MOST_UNITS = 9, MOST_THREADS = 13, TRIALS = 60 };

@@ -1,6 +1,6 @@
 // The forward pass against itself, on a small model of each architecture. tests/oracle holds it to llama.cpp.
-#include "engine/census.h"
-#include "engine/context.h"
+#include "engine/forward/forward.h"
+#include "engine/model/model.h"
 #include "tests/support/fake_machine.h"
 
 #define SMALL                                                                                                \
@@ -58,7 +58,7 @@ static struct engine start(struct setup setup) {
     engine.weights = weights_load(engine.model, &plan, numa, engine.team, &error);
     engine.context =
         context_create(engine.weights, kernels_select(NULL, &error), &size, &plan, engine.team, &error);
-    assert_true(routing_open("uniform", &engine.model->shape, 1, &engine.routing, &error));
+    assert_true(routing_open("uniform", &engine.model->hparams, 1, &engine.routing, &error));
     context_set_routing(engine.context, engine.routing);
     return engine;
 }
@@ -178,10 +178,10 @@ static void replaced_routing_has_the_asked_distribution(void **state) {
     } kinds[] = {{"uniform", 4, 0.25}, {"zipf:1", 1, 0.2958}, {"zipf:8", EXPERTS, 1}}; // 1 / H(16)
     for (int index = 0; index < COUNT_OF(kinds); index++) {
         struct routing *routing;
-        assert_true(
-            routing_open(kinds[index].kind,
-                         &(struct shape){.layers = 2, .experts = EXPERTS, .experts_used = kinds[index].used},
-                         1, &routing, &error));
+        assert_true(routing_open(
+            kinds[index].kind,
+            &(struct hparams){.layers = 2, .experts = EXPERTS, .experts_used = kinds[index].used}, 1,
+            &routing, &error));
         int counts[EXPERTS] = {0}, most = 0;
         for (int token = 0; token < DRAWS; token++) {
             int32_t experts[EXPERTS];

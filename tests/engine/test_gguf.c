@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
-#include "engine/model.h"
+#include "engine/model/model.h"
 #include "tests/support/support.h"
 
 static struct error error;

@@ -1,4 +1,4 @@
-#include "engine/plan.h"
+#include "engine/forward/forward.h"
 #include "tests/support/support.h"
 
 static const uint64_t GB = 1000000000, CACHE_BYTES = 32 << 20;

@@ -1,4 +1,4 @@
-#include "engine/routing_trace.h"
+#include "engine/forward/forward.h"
 #include "tests/support/support.h"
 
 #include <unistd.h>

@@ -1,8 +1,7 @@
 #include <math.h>
 
 #include "common/output_file.h"
-#include "engine/text/perplexity.h"
-#include "engine/text/probability.h"
+#include "engine/text/text.h"
 #include "tests/support/support.h"
 
 // Probabilities of 1/8, 4/8 and 3/8, far from zero so that a plain exp would overflow.

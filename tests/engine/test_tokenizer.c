@@ -1,4 +1,4 @@
-#include "engine/text/text_file.h"
+#include "engine/text/text.h"
 #include "tests/support/support.h"
 
 #include <stdio.h>

@@ -8,9 +8,9 @@
 
 #include "common/input_file.h"
 #include "common/memory.h"
-#include "engine/census.h"
-#include "engine/plan.h"
-#include "engine/tokenizer/vocabulary.h"
+#include "engine/forward/forward.h"
+#include "engine/model/model.h"
+#include "engine/text/vocabulary.h"
 #include "harness/shared_options.h"
 #include "probes/likwid.h"
 #include "reports/cells.h"
@@ -54,8 +54,8 @@ static bool plan_model(const char *name) {
     struct error error = {0};
     struct model *model = model_open(name, 0, &error);
     if (!model) return refused(&error);
-    struct census census = model_census(model);
-    REQUIRE(census.active_parameters <= census.parameters && census.expert_bytes <= census.weight_bytes);
+    struct model_stats stats = model_stats(model);
+    REQUIRE(stats.active_parameters <= stats.parameters && stats.expert_bytes <= stats.weight_bytes);
     struct work work = model_work(model, (struct pass_size){2, 16, 1024, KV_F16});
     REQUIRE(isfinite(work_total(&work).bytes) && work_total(&work).bytes > 0);
     struct context_size context = {.sequences = 1, .positions = 64, .batch = 16, .outputs = 1, .threads = 2};

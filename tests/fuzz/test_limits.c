@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/base.h"
-#include "engine/gguf_writer.h"
+#include "engine/model/model.h"
 #include "tests/support/support.h"
 
 static void assert_cheaply_refused(struct outcome outcome, const char *cause) {

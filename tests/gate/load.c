@@ -6,7 +6,7 @@
 
 #include "common/base.h"
 #include "common/memory.h"
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 enum { BUFFER_BYTES = 128 << 20, STEP_BYTES = 1 << 20 };
 static const double SHORTEST_SECONDS = 0.002, LONGEST_SECONDS = 1;

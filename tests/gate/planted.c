@@ -7,7 +7,7 @@
 
 #include "kernels/kernels.h"
 #include "kernels/select.h"
-#include "runtime/clock.h"
+#include "runtime/runtime.h"
 
 static const double SLOWDOWN = 0.03;
 enum { FEW_TOKENS = 4, FEW_QUERIES = 16, CLOCK_TRIALS = 1000 };

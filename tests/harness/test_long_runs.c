@@ -9,7 +9,7 @@
 #include "harness/run/journal.h"
 #include "results/privacy.h"
 #include "results/record.h"
-#include "runtime/system_file.h"
+#include "runtime/runtime.h"
 #include "tests/support/support.h"
 
 static struct error error;

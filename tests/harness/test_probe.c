@@ -1,6 +1,6 @@
 // `probe` and `doctor` through the binary. Acceptance is judged on saved records, so no timing is asserted.
 #include "results/fields.h"
-#include "runtime/system_file.h"
+#include "runtime/runtime.h"
 #include "tests/support/fake_machine.h"
 
 struct delivery {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "engine/gguf.h"
+#include "engine/model/model.h"
 #include "results/record.h"
 #include "tests/support/support.h"
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "engine/synthetic.h"
+#include "engine/model/model.h"
 #include "kernels/kernels.h"
 #include "kernels/select.h"
 #include "tests/support/support.h"

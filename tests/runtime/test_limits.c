@@ -1,4 +1,4 @@
-#include "runtime/limits.h"
+#include "runtime/runtime.h"
 #include "tests/support/fake_machine.h"
 
 static const char *machine_with_cgroups(const char *name, const char *groups) {

@@ -1,4 +1,4 @@
-#include "runtime/numa.h"
+#include "runtime/runtime.h"
 #include "tests/support/fake_machine.h"
 
 static struct error error;

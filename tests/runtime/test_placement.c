@@ -1,6 +1,6 @@
 #include <sched.h>
 
-#include "runtime/placement.h"
+#include "runtime/runtime.h"
 #include "tests/support/fake_machine.h"
 
 #define DUAL_EPYC "pack:2 [numa] l3:16(size=33554432) l2:8(size=1048576) core:1 "

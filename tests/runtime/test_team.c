@@ -1,8 +1,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "runtime/arena.h"
-#include "runtime/team.h"
+#include "runtime/runtime.h"
 #include "tests/support/support.h"
 
 enum { MOST_THREADS = 40, ROUNDS = 200, MOST_TASKS = 97 };

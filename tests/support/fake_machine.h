@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "runtime/topology.h"
+#include "runtime/runtime.h"
 #include "tests/support/support.h"
 
 // Write the file `path` of the machine `name`, and return that machine's root.

@@ -1,0 +1,165 @@
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/memory.h"
+#include "engine/forward/pass.h"
+#include "runtime/runtime.h"
+
+// Scratch is left to first touch, so that each worker's own lies on its node.
+static bool open_scratch(struct context *context, struct error *error) {
+    const struct model *model = context->weights->model;
+    const struct topology *topology = context->weights->numa.topology;
+    shared_scratch_place(&context->shared, &context->arena, model, &context->size);
+    if (!arena_open(&context->arena, topology, -1, context->arena.used, error)) return false;
+    shared_scratch_place(&context->shared, &context->arena, model, &context->size);
+    for (struct seat *seat = context->seats; seat < context->seats + context->size.threads; seat++) {
+        worker_scratch_place(&seat->scratch, &seat->arena, model, &context->size, context->weights->nodes);
+        if (!arena_open(&seat->arena, topology, -1, seat->arena.used, error)) return false;
+        worker_scratch_place(&seat->scratch, &seat->arena, model, &context->size, context->weights->nodes);
+    }
+    return true;
+}
+
+static void touch_pages(struct worker *worker, void *argument) {
+    struct context *context = argument;
+    numa_touch_arenas(&context->weights->numa, context->cache.arenas, worker);
+    arena_touch(&context->arena, worker->index, worker->count);
+    struct range seats = even_part(context->size.threads, worker->index, worker->count);
+    for (int seat = seats.first; seat < seats.end; seat++) arena_touch(&context->seats[seat].arena, 0, 1);
+}
+
+struct context *context_create(const struct weights *weights, const struct kernels *kernels,
+                               const struct context_size *size, const struct memory_plan *plan,
+                               struct team *team, struct error *error) {
+    struct context *context = allocate(1, sizeof *context);
+    *context = (struct context){.weights = weights,
+                                .kernels = kernels,
+                                .size = *size,
+                                .seats = allocate(size->threads, sizeof *context->seats),
+                                .sequences = allocate(size->sequences, sizeof *context->sequences),
+                                .frequencies = rope_frequencies(weights, size->positions)};
+    uint64_t kv_budget = plan->kv_fold > 1 ? plan->kv_bytes : UINT64_MAX;
+    if (!kv_cache_open(&context->cache, &weights->model->hparams, size, kv_budget, &weights->numa, error) ||
+        !open_scratch(context, error)) {
+        context_free(context);
+        return NULL;
+    }
+    team_run(team, touch_pages, context);
+    return context;
+}
+
+void context_free(struct context *context) {
+    if (!context) return;
+    for (int seat = 0; seat < context->size.threads; seat++) arena_close(&context->seats[seat].arena);
+    arena_close(&context->arena);
+    kv_cache_close(&context->cache);
+    free(context->frequencies);
+    free(context->sequences);
+    free(context->seats);
+    free(context);
+}
+
+static int32_t *history(const struct context *context, int sequence) {
+    return context->shared.history + (size_t)sequence * context->size.positions;
+}
+
+// `outputs` is 0, one for each segment, or every token.
+static const float *run_batch(struct context *context, struct team *team, const struct segment *segments,
+                              int segment_count, int outputs) {
+    struct batch batch = {context, segments, segment_count, 0, outputs, clock_seconds()};
+    assert(team_size(team) <= context->size.threads && outputs <= context->size.outputs);
+    for (const struct segment *segment = segments; segment < segments + segment_count; segment++) {
+        int length = context_length(context, segment->sequence);
+        assert(segment->count > 0 && batch.tokens + segment->count <= context->size.batch);
+        assert(length + segment->count <= context->size.positions);
+        for (int index = 0; index < segment->count; index++)
+            context->shared.tokens[batch.tokens++] =
+                (struct token_place){segment->tokens[index], segment->sequence, length + index};
+        memcpy(history(context, segment->sequence) + length, segment->tokens,
+               segment->count * sizeof(int32_t));
+    }
+    team_run(team, forward_pass, &batch);
+    double now = clock_seconds();
+    for (int worker = 0, workers = team_size(team); worker < workers; worker++) {
+        struct seat *seat = seat_of(context, worker, workers);
+        seat->work.operators[OPERATOR_WAITING].seconds += (now - seat->finished) / workers;
+    }
+    context->tokens_run += batch.tokens;
+    for (const struct segment *segment = segments; segment < segments + segment_count; segment++) {
+        struct sequence *sequence = &context->sequences[segment->sequence];
+        sequence->length += segment->count;
+        sequence->longest = MAX(sequence->longest, sequence->length);
+    }
+    return context->shared.logits.values;
+}
+
+const float *context_forward(struct context *context, struct team *team, const struct segment *segments,
+                             int segment_count, enum outputs outputs) {
+    int count = 0;
+    for (int index = 0; index < segment_count; index++)
+        count += outputs == OUTPUTS_ALL ? segments[index].count : 1;
+    return run_batch(context, team, segments, segment_count, count);
+}
+
+const float *context_prefill(struct context *context, struct team *team, struct segment segment) {
+    for (int batch = context->size.batch; segment.count > batch;
+         segment.count -= batch, segment.tokens += batch)
+        run_batch(context, team, &(struct segment){segment.sequence, batch, segment.tokens}, 1, 0);
+    return run_batch(context, team, &segment, 1, 1);
+}
+
+int context_length(const struct context *context, int sequence) {
+    return context->sequences[sequence].length;
+}
+
+void context_truncate(struct context *context, int sequence, int length) {
+    assert(length <= context->sequences[sequence].longest);
+    context->sequences[sequence].length = length;
+    if (length == 0) context->sequences[sequence].longest = 0;
+}
+
+int context_reuse_prefix(struct context *context, struct segment prompt) {
+    const struct sequence *sequence = &context->sequences[prompt.sequence];
+    const int32_t *cached = history(context, prompt.sequence);
+    int common = 0;
+    while (common < MIN(sequence->length, prompt.count - 1) && cached[common] == prompt.tokens[common])
+        common++;
+    if (!kv_cache_still_holds(&context->cache, common, sequence->longest)) common = 0;
+    context_truncate(context, prompt.sequence, common);
+    return common;
+}
+
+void context_fill(struct context *context, struct team *team, int depth) {
+    assert(depth <= context->size.positions);
+    if (depth) kv_cache_fill(&context->cache, context->kernels, team, depth);
+    for (int sequence = 0; sequence < context->size.sequences; sequence++) {
+        context->sequences[sequence] = (struct sequence){depth, depth};
+        memset(history(context, sequence), -1, depth * sizeof(int32_t));
+    }
+}
+
+struct work context_take_work(struct context *context) {
+    struct work total = {0};
+    for (struct seat *seat = context->seats; seat < context->seats + context->size.threads; seat++) {
+        work_add(&total, &seat->work, 1);
+        seat->work = (struct work){0};
+    }
+    return total;
+}
+
+double context_take_local_share(struct context *context) {
+    double all = 0, local = 0;
+    for (struct seat *seat = context->seats; seat < context->seats + context->size.threads; seat++) {
+        all += seat->weight_bytes;
+        local += seat->local_weight_bytes;
+        seat->weight_bytes = seat->local_weight_bytes = 0;
+    }
+    return all > 0 ? local / all : 1;
+}
+
+void context_set_routing(struct context *context, const struct routing *routing) {
+    context->routing = routing;
+}
+void context_observe(struct context *context, struct observer observer) { context->observer = observer; }

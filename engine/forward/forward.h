@@ -1,0 +1,100 @@
+// Runs a model.
+#pragma once
+
+#include <stdio.h>
+
+#include "common/base.h"
+#include "common/error.h"
+#include "engine/memory/memory.h"
+#include "engine/model/model.h"
+#include "kernels/select.h"
+
+// ---- Choices of experts that stand in for the router's: uniform, skewed, or replayed from a trace.
+
+struct routing;
+
+// `kind` is "model", "uniform", "zipf:S" or "trace:FILE". "model" succeeds and sets *routing to NULL.
+bool routing_open(const char *kind, const struct hparams *hparams, uint64_t seed, struct routing **routing,
+                  struct error *error);
+void routing_close(struct routing *routing);
+
+// Writes the distinct experts [experts_used] of the `token`th token that the context has run.
+void routing_choose(const struct routing *routing, int layer, uint64_t token, int32_t *experts);
+
+// ---- The experts that a model chose for real text, as a file that `--routing trace:FILE` replays.
+//
+// The file is little-endian: the 8 bytes "MOETRC01", the four counts below as int32, then `choices`.
+
+struct routing_trace {
+    int experts, experts_used, layers, tokens;
+    int32_t *choices; // [routed layers][tokens][experts_used]
+};
+
+// On success every count is positive, and each token's experts are distinct and below `experts`.
+bool routing_trace_load(const char *path, struct routing_trace *trace, struct error *error);
+void routing_trace_free(struct routing_trace *trace);
+
+// The caller checks the stream for errors.
+void routing_trace_write(const struct routing_trace *trace, FILE *stream);
+
+// ---- Sequences in flight: their KV cache, and the forward pass that extends them.
+
+struct context;
+
+// Folds no more than it must: experts, then the cache, then layers. The plan holds for every smaller context.
+// Fails with STATUS_UNABLE and the size needed; `whole_bytes` is set even then.
+bool plan_memory(const struct model *model, const struct context_size *size, struct memory_limits limits,
+                 struct memory_plan *plan, struct error *error);
+
+// Every page is resident on return. Any team of up to size->threads workers may then use it.
+struct context *context_create(const struct weights *weights, const struct kernels *kernels,
+                               const struct context_size *size, const struct memory_plan *plan,
+                               struct team *team, struct error *error);
+void context_free(struct context *context);
+
+// `count` tokens that continue one sequence.
+struct segment {
+    int sequence, count;
+    const int32_t *tokens; // each below the vocabulary size
+};
+
+enum outputs { OUTPUTS_LAST, OUTPUTS_ALL }; // the tokens of each segment that get logits
+
+// One pass over segments of distinct sequences, within the context's size.
+// Returns logits [outputs][vocabulary], valid until the next pass.
+const float *context_forward(struct context *context, struct team *team, const struct segment *segments,
+                             int segment_count, enum outputs outputs);
+
+// Runs a segment of any length, a batch at a time, and returns the logits of its last token.
+const float *context_prefill(struct context *context, struct team *team, struct segment segment);
+
+int context_length(const struct context *context, int sequence);
+void context_truncate(struct context *context, int sequence, int length);
+
+// The prompt cache: truncates the sequence to what it shares with the prompt and returns that length.
+// At least one token of the prompt is left to run.
+int context_reuse_prefix(struct context *context, struct segment prompt);
+
+// Gives every sequence `depth` positions of realistic keys and values without computing them.
+void context_fill(struct context *context, struct team *team, int depth);
+
+// The work done since the last call.
+struct work context_take_work(struct context *context);
+
+// Of the weight bytes read since the last call, the share that lay on the reading thread's node.
+double context_take_local_share(struct context *context);
+
+// Replaces the router's choices from now on; the router still runs. NULL restores them.
+void context_set_routing(struct context *context, const struct routing *routing);
+
+// Callbacks for passes that are not timed. Either may be NULL.
+struct observer {
+    // On the worker that is about to read these weights or this part of the KV cache (OPERATOR_ATTENTION).
+    void (*read)(void *state, const struct worker *worker, enum operator_kind kind, const void *address,
+                 size_t bytes);
+    // On worker 0, for each routed layer: experts [tokens][experts_used].
+    void (*routed)(void *state, int layer, int tokens, const int32_t *experts);
+    void *state;
+};
+
+void context_observe(struct context *context, struct observer observer);

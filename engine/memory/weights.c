@@ -1,0 +1,209 @@
+// Reads a model's tensors, from its file or its generator, and packs them for the kernels.
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "engine/memory/memory.h"
+#include "engine/model/model.h"
+#include "kernels/pack.h"
+
+// Reads a tensor's rows, from the model's file or from its generator. Any thread may read at once.
+
+struct source {
+    const struct model *model;
+    const struct gguf_tensor *stored;
+    struct synthetic_tensor synthetic;
+};
+
+struct source source_open(const struct model *model, const struct gguf_tensor *stored);
+void source_close(struct source *source);
+
+// Rows of one copy of `tensor`, in its type. False when the file cannot be read.
+bool source_read_rows(const struct source *source, const struct tensor *tensor, int copy, struct range rows,
+                      uint8_t *stored);
+
+// Rows as stored, counted through all copies, as floats.
+bool source_read_floats(const struct source *source, uint64_t first_row, int rows, float *values);
+
+struct source source_open(const struct model *model, const struct gguf_tensor *stored) {
+    struct source source = {.model = model, .stored = stored};
+    if (model->is_synthetic) source.synthetic = synthetic_open(&model->hparams, stored);
+    return source;
+}
+
+void source_close(struct source *source) { synthetic_close(&source->synthetic); }
+
+static size_t row_bytes(const struct source *source) {
+    return stored_bytes(stored_type(source->stored), source->stored->dimensions[0]);
+}
+
+// Reads and does not map, so that the file never counts towards the memory that the process holds.
+static bool read_stored_rows(const struct source *source, uint64_t first_row, int rows, uint8_t *stored) {
+    if (source->model->is_synthetic) {
+        synthetic_rows(&source->synthetic, first_row, rows, stored);
+        return true;
+    }
+    size_t size = rows * row_bytes(source);
+    return pread(source->model->gguf->shards[source->stored->shard].descriptor, stored, size,
+                 (off_t)(source->stored->offset + first_row * row_bytes(source))) == (ssize_t)size;
+}
+
+bool source_read_floats(const struct source *source, uint64_t first_row, int rows, float *values) {
+    uint8_t *stored = allocate(rows, row_bytes(source));
+    bool read = read_stored_rows(source, first_row, rows, stored);
+    read_stored(stored_type(source->stored), stored, rows * source->stored->dimensions[0], values);
+    free(stored);
+    return read;
+}
+
+bool source_read_rows(const struct source *source, const struct tensor *tensor, int copy, struct range rows,
+                      uint8_t *stored) {
+    uint64_t first_row = (uint64_t)copy * tensor->rows_per_copy + tensor->first_row;
+    if (!tensor->transposed)
+        return read_stored_rows(source, first_row + rows.first, rows.end - rows.first, stored);
+
+    struct extent extent = tensor->extent;
+    float *values = allocate(extent.columns, extent.rows * sizeof *values); // [columns][rows]
+    bool read = source_read_floats(source, first_row, extent.columns, values);
+    for (int row = rows.first; row < rows.end; row++)
+        for (int column = 0; column < extent.columns; column++, stored += stored_bytes(tensor->type, 1))
+            write_stored(tensor->type, &values[column * extent.rows + row], 1, stored);
+    free(values);
+    return read;
+}
+
+// The floats that go with a role: a vector itself, or a matrix's bias.
+static const struct gguf_tensor *float_part(const struct model *model, enum role role, int layer) {
+    const struct tensor *tensor = model_tensor(model, role, layer);
+    return role_is_matrix(role) ? tensor->bias : tensor->stored;
+}
+
+static size_t float_bytes(const struct gguf_tensor *stored) {
+    return stored ? round_up((int64_t)(stored->dimensions[0] * stored->dimensions[1] * sizeof(float)),
+                             CACHE_LINE)
+                  : 0;
+}
+
+size_t weights_vector_bytes(const struct model *model) {
+    size_t bytes = 0;
+    for (int layer = NO_LAYER; layer < model->hparams.layers; layer++)
+        for (int role = 0; role < ROLE_COUNT; role++) bytes += float_bytes(float_part(model, role, layer));
+    return bytes;
+}
+
+static bool load_floats(struct weights *weights, enum role role, int layer) {
+    const struct gguf_tensor *stored = float_part(weights->model, role, layer);
+    if (!stored) return true;
+    float *values = arena_take(&weights->arenas[0], float_bytes(stored));
+    struct source source = source_open(weights->model, stored);
+    bool read = source_read_floats(&source, 0, (int)stored->dimensions[1], values);
+    source_close(&source);
+    const struct tensor *tensor = model_tensor(weights->model, role, layer);
+    struct matrix *matrix = &weights->pools.matrices[layer + 1][role];
+    if (role_is_matrix(role)) {
+        matrix->bias = values + tensor->first_row;
+        matrix->bias_stride = tensor->rows_per_copy;
+    } else {
+        weights->vectors[layer + 1][role] = values;
+    }
+    return read;
+}
+
+struct packing {
+    const struct tensor *tensor;
+    const struct matrix *matrix;
+    struct source source;
+    int copies; // those that are the first to take their slot
+    atomic_bool failed;
+};
+
+// Each worker packs one stretch, since two that fault in the same huge page both clear it.
+static void pack_matrix(struct worker *worker, void *argument) {
+    struct packing *packing = argument;
+    const struct tensor *tensor = packing->tensor;
+    int panels = packing->matrix->pool->panels;
+    uint8_t *stored = allocate(PANEL_ROWS, stored_bytes(tensor->type, tensor->extent.columns));
+    for (int task; team_next_task(worker, packing->copies * panels, &task);) {
+        int copy = task / panels, panel = task % panels;
+        struct range rows = {panel * PANEL_ROWS, MIN(tensor->extent.rows, (panel + 1) * PANEL_ROWS)};
+        if (!source_read_rows(&packing->source, tensor, copy, rows, stored)) packing->failed = true;
+        pack_panel(tensor->type, stored, rows.end - rows.first, tensor->extent.columns,
+                   matrix_panel(packing->matrix, copy, panel));
+    }
+    free(stored);
+}
+
+static bool load_matrix(struct weights *weights, enum role role, int layer, struct team *team) {
+    struct packing packing = {.tensor = model_tensor(weights->model, role, layer),
+                              .matrix = &weights->pools.matrices[layer + 1][role]};
+    if (!packing.matrix->pool || packing.matrix->pool->role != role) return true;
+    packing.copies =
+        MIN(packing.tensor->extent.copies, packing.matrix->pool->slots - packing.matrix->first_instance);
+    if (packing.copies <= 0) return true;
+    packing.source = source_open(weights->model, packing.tensor->stored);
+    team_run(team, pack_matrix, &packing);
+    source_close(&packing.source);
+    return !packing.failed;
+}
+
+static void touch_pages(struct worker *worker, void *argument) {
+    const struct weights *weights = argument;
+    numa_touch_arenas(&weights->numa, weights->arenas, worker);
+}
+
+static void locate(struct weights *weights) {
+    struct residence found;
+    for (int node = 0; node < weights->nodes; node++)
+        if (numa_locate(weights->numa.topology, &weights->arenas[node], &found, &weights->unlocated))
+            weights->residences[node] = found;
+}
+
+static bool load(struct weights *weights, struct team *team, struct error *error) {
+    const struct model *model = weights->model;
+    if (weights->numa.topology->node_count > 1) team_run(team, touch_pages, weights);
+    for (int layer = NO_LAYER; layer < model->hparams.layers; layer++)
+        for (int role = 0; role < ROLE_COUNT; role++)
+            if (!load_floats(weights, role, layer) || !load_matrix(weights, role, layer, team))
+                return FAIL(error, STATUS_BAD_INPUT, "%s: cannot read tensor '%s'", model->source,
+                            model_tensor(model, role, layer)->stored->name);
+    locate(weights);
+    return true;
+}
+
+struct weights *weights_place(const struct model *model, const struct memory_plan *plan,
+                              struct numa_plan numa, struct error *error) {
+    struct node_threads readers = numa_arena_readers(&numa);
+    struct weights *weights = allocate(1, sizeof *weights);
+    *weights = (struct weights){.model = model,
+                                .numa = numa,
+                                .nodes = readers.nodes,
+                                .pools = pools_create(model),
+                                .vectors = allocate(1 + model->hparams.layers, sizeof *weights->vectors)};
+    for (int node = 0; node < weights->nodes; node++) weights->residences[node] = numa_intended(&numa, node);
+    pools_place(&weights->pools, plan, weights->arenas, readers);
+    arena_take(&weights->arenas[0], weights_vector_bytes(model));
+    if (!numa_open_arenas(&numa, weights->arenas, error)) {
+        weights_free(weights);
+        return NULL;
+    }
+    pools_place(&weights->pools, plan, weights->arenas, readers);
+    return weights;
+}
+
+struct weights *weights_load(const struct model *model, const struct memory_plan *plan, struct numa_plan numa,
+                             struct team *team, struct error *error) {
+    struct weights *weights =
+        model_check_complete(model, error) ? weights_place(model, plan, numa, error) : NULL;
+    if (weights && load(weights, team, error)) return weights;
+    weights_free(weights);
+    return NULL;
+}
+
+void weights_free(struct weights *weights) {
+    if (!weights) return;
+    for (int node = 0; node < weights->nodes; node++) arena_close(&weights->arenas[node]);
+    pools_free(&weights->pools);
+    free(weights->vectors);
+    free(weights);
+}

@@ -1,0 +1,74 @@
+#include "engine/model/internal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/memory.h"
+
+static bool open_header(struct model *model, const char *name, struct error *error) {
+    model->is_synthetic = is_catalogue_name(name);
+    if (!model->is_synthetic) return (model->gguf = gguf_open(name, error));
+    return catalogue_header(name, 0, &model->header, &model->header_bytes, error) &&
+           (model->gguf = gguf_parse(model->header, model->header_bytes, error));
+}
+
+static bool cut_short(struct model *model, int layers, struct error *error) {
+    model->full_layers = model->hparams.layers;
+    if (layers > model->full_layers)
+        return FAIL(error, STATUS_BAD_INPUT, "--layers %d is more than its %d layers", layers,
+                    model->full_layers);
+    if (layers > 0) model->hparams.layers = layers;
+    return true;
+}
+
+struct model *model_open(const char *name, int layers, struct error *error) {
+    struct model *model = allocate(1, sizeof *model);
+    if (open_header(model, name, error)) {
+        if (hparams_read(model->gguf, &model->hparams, error) && bind_tensors(model, error) &&
+            cut_short(model, layers, error)) {
+            // `synth --layers` notes how many there were, so that its file is not taken for the whole model.
+            double before = gguf_number_or(model->gguf, FULL_LAYERS_KEY, 0);
+            if (before > model->full_layers && before < INT16_MAX) model->full_layers = (int)before;
+            model->name = model->hparams.layers < model->full_layers
+                              ? format_text("%s (%d of %d layers)", basename(name), model->hparams.layers,
+                                            model->full_layers)
+                              : format_text("%s", basename(name));
+            model->source = format_text("%s", name);
+            return model;
+        }
+        error_prefix(error, name);
+    }
+    model_close(model);
+    return NULL;
+}
+
+void model_close(struct model *model) {
+    if (!model) return;
+    gguf_close(model->gguf);
+    free(model->tensors);
+    free(model->header);
+    free(model->source);
+    free(model->name);
+    free(model);
+}
+
+uint64_t tensor_copy_bytes(const struct tensor *tensor) {
+    return stored_bytes(tensor->type, tensor->extent.columns) * tensor->extent.rows;
+}
+
+uint64_t stored_tensor_bytes(const struct gguf_tensor *stored) {
+    const uint64_t *sizes = stored->dimensions;
+    return stored_bytes(stored_type(stored), sizes[0]) * sizes[1] * sizes[2];
+}
+
+bool model_check_complete(const struct model *model, struct error *error) {
+    const struct gguf *gguf = model->gguf;
+    for (int index = 0; !model->is_synthetic && index < gguf->tensor_count; index++) {
+        const struct gguf_tensor *stored = &gguf->tensors[index];
+        const struct gguf_shard *shard = &gguf->shards[stored->shard];
+        if (stored_type(stored) != TYPE_COUNT && stored->offset + stored_tensor_bytes(stored) > shard->size)
+            return FAIL(error, STATUS_BAD_INPUT, "%s: truncated: the file ends before the end of tensor '%s'",
+                        shard->path, stored->name);
+    }
+    return true;
+}

@@ -1,0 +1,143 @@
+#include "engine/model/model.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "engine/model/internal.h"
+#include "kernels/blocks.h"
+#include "kernels/half.h"
+#include "kernels/pack.h"
+
+enum {
+    RUN = 256,
+    QUANTISED_POOL_RUNS = 1024,
+    FLOAT_POOL_RUNS = 64,
+    SAMPLED_VALUES = 32 * RUN,
+    WRITTEN_BYTES = 1 << 20
+};
+
+float random_normal(uint64_t seed, uint64_t index) {
+    uint64_t bits = random_at(seed, index), sum = 0;
+    for (int part = 0; part < 4; part++) sum += bits >> 16 * part & 0xffff;
+    return ((float)sum / 0xffff - 2) * 1.7320508F; // four uniform numbers have the variance 1/3
+}
+
+struct distribution {
+    float mean, deviation;
+};
+
+// The embedding outweighs what all the layers add to it, so routing follows the token and stays spread over
+// the experts, as a trained router's does.
+static struct distribution distribution_of(const struct hparams *hparams, const struct gguf_tensor *stored) {
+    const char *name = stored->name;
+    if (strstr(name, ".bias")) return (struct distribution){0, strstr(name, "exp_probs_b") ? 0.002F : 0.02F};
+    if (stored->dimensions[1] == 1) return (struct distribution){1, 0.05F};
+    if (strstr(name, "token_embd")) return (struct distribution){0, 2 / hparams->embedding_scale};
+    bool adds_to_residual = strstr(name, "attn_output") || strstr(name, "ffn_down");
+    return (struct distribution){0, (adds_to_residual ? 0.25F : 1) / sqrtf((float)stored->dimensions[0])};
+}
+
+// Levels are not centred on their zero, so the scale changes sign from block to block, as in real files.
+// Where there is a minimum it takes the mean level off.
+static void set_scales(enum tensor_type id, uint8_t *pool, int values, float scale) {
+    struct type_traits type = type_traits[id];
+    struct scale_offsets offsets = block_scale_offsets(id);
+    float mean_level = (float)((1 << type.bits) - 1) / 2;
+    uint16_t half = f16_bits(scale),
+             minimum = f16_bits(is_wide(type) ? scale * mean_level : -scale * mean_level);
+    uint8_t exponent = (uint8_t)(128 + lrintf(log2f(scale)));
+    for (int block = 0; block < values / type.block; block++, pool += type.block_bytes) {
+        if (scale_bytes(type) == 1)
+            *pool = exponent;
+        else
+            write_u16(pool + offsets.scale,
+                      has_minimum(type) ? half : half | (pool[type.block_bytes / 2] & 1) << 15);
+        if (has_minimum(type)) write_u16(pool + offsets.minimum, minimum);
+    }
+}
+
+// Any bytes are valid codes. Only the scales are set, from the spread that a scale of 1 turns out to give.
+static void fill_quantised(const struct synthetic_tensor *tensor, int values, float deviation) {
+    for (uint64_t at = 0; at < stored_bytes(tensor->type, values); at += sizeof(uint64_t))
+        memcpy(tensor->pool + at, &(uint64_t){random_at(~tensor->seed, at)}, sizeof(uint64_t));
+    float sample[SAMPLED_VALUES], squares = 0;
+    set_scales(tensor->type, tensor->pool, SAMPLED_VALUES, 1);
+    read_stored(tensor->type, tensor->pool, SAMPLED_VALUES, sample);
+    for (int index = 0; index < SAMPLED_VALUES; index++) squares += sample[index] * sample[index];
+    set_scales(tensor->type, tensor->pool, values,
+               fmaxf(0x1p-24F, deviation / sqrtf(squares / SAMPLED_VALUES)));
+}
+
+struct synthetic_tensor synthetic_open(const struct hparams *hparams, const struct gguf_tensor *stored) {
+    struct synthetic_tensor tensor = {.type = stored_type(stored), .columns = (int)stored->dimensions[0]};
+    for (const char *letter = stored->name; *letter; letter++)
+        tensor.seed = random_at(tensor.seed, (uint8_t)*letter);
+    tensor.runs = is_quantised(type_traits[tensor.type]) ? QUANTISED_POOL_RUNS : FLOAT_POOL_RUNS;
+    int values = (tensor.runs + 1) * RUN;
+    tensor.pool = allocate(stored_bytes(tensor.type, values) + sizeof(uint64_t), 1);
+    struct distribution distribution = distribution_of(hparams, stored);
+    if (is_quantised(type_traits[tensor.type]))
+        fill_quantised(&tensor, values, distribution.deviation);
+    else
+        for (int index = 0; index < values; index++) {
+            float value = distribution.mean + distribution.deviation * random_normal(~tensor.seed, index);
+            write_stored(tensor.type, &value, 1, tensor.pool + stored_bytes(tensor.type, index));
+        }
+    return tensor;
+}
+
+void synthetic_close(struct synthetic_tensor *tensor) { free(tensor->pool); }
+
+void synthetic_rows(const struct synthetic_tensor *tensor, uint64_t first_row, int rows, uint8_t *stored) {
+    struct type_traits type = type_traits[tensor->type];
+    uint64_t starts = (uint64_t)tensor->runs * RUN / type.block,
+             run = first_row * divide_up(tensor->columns, RUN);
+    size_t row_bytes = stored_bytes(tensor->type, tensor->columns),
+           run_bytes = stored_bytes(tensor->type, RUN);
+    for (int row = 0; row < rows; row++, stored += row_bytes)
+        for (size_t at = 0; at < row_bytes; at += run_bytes) {
+            uint64_t start = (random_at(tensor->seed, run++) >> 32) * starts >> 32;
+            memcpy(stored + at, tensor->pool + start * type.block_bytes, MIN(run_bytes, row_bytes - at));
+        }
+}
+
+static bool write_at(int descriptor, const uint8_t *bytes, size_t size, uint64_t offset) {
+    for (ssize_t written = 0; size > 0; bytes += written, size -= written, offset += written)
+        if ((written = pwrite(descriptor, bytes, size, (off_t)offset)) < 0) return false;
+    return true;
+}
+
+static bool write_tensor(const struct hparams *hparams, const struct gguf_tensor *stored, int descriptor) {
+    struct synthetic_tensor tensor = synthetic_open(hparams, stored);
+    uint64_t rows = stored->dimensions[1] * stored->dimensions[2],
+             row_bytes = stored_bytes(tensor.type, tensor.columns);
+    uint64_t step = MAX(1, WRITTEN_BYTES / row_bytes), size = rows * row_bytes;
+    uint8_t *buffer = allocate(step * row_bytes + GGUF_ALIGNMENT, 1);
+    bool written =
+        write_at(descriptor, buffer, round_up((int64_t)size, GGUF_ALIGNMENT) - size, stored->offset + size);
+    for (uint64_t row = 0; written && row < rows; row += step) {
+        synthetic_rows(&tensor, row, (int)MIN(step, rows - row), buffer);
+        written =
+            write_at(descriptor, buffer, MIN(step, rows - row) * row_bytes, stored->offset + row * row_bytes);
+    }
+    free(buffer);
+    synthetic_close(&tensor);
+    return written;
+}
+
+bool synthetic_write(const struct model *model, int descriptor, struct error *error) {
+    uint8_t *header;
+    size_t size;
+    int layers = model->hparams.layers < model->full_layers ? model->hparams.layers : 0;
+    if (!catalogue_header(model->source, layers, &header, &size, error)) return false;
+    struct gguf *gguf = gguf_parse(header, size, error);
+    bool written = gguf && write_at(descriptor, header, size, 0);
+    for (int index = 0; written && index < gguf->tensor_count; index++)
+        written = write_tensor(&model->hparams, &gguf->tensors[index], descriptor);
+    if (gguf && !written) error_set(error, STATUS_UNABLE, "cannot write the model: %s", strerror(errno));
+    gguf_close(gguf);
+    free(header);
+    return written;
+}
