@@ -18,11 +18,12 @@ CODEGEN := -pthread -fno-math-errno -ffp-contract=fast \
 PAPI_LINK := -L$(PAPI_PREFIX)/lib -Wl,-rpath,$(PAPI_PREFIX)/lib
 LDLIBS += $(if $(PAPI_PREFIX),$(PAPI_LINK)) $(shell $(PKG_CONFIG) --libs $(LIBRARIES) 2>/dev/null) -lpapi -lcsv -lm
 
-# Each folder of kernels/ is compiled with its own instruction set, and nothing else is.
--include kernels/$(ARCH)/isas.mk
-isa_flags = $(if $(filter kernels/%,$1),$(FLAGS_$(word 2,$(subst /, ,$1))))
+# The folder of an ISA, such as kernels/x86/avx2, is compiled with its instructions, and nothing else is.
+ISA_ROOT := $(if $(filter x86_64,$(ARCH)),kernels/x86,$(if $(filter aarch64,$(ARCH)),kernels/arm))
+-include $(addsuffix /isas.mk,$(ISA_ROOT))
+isa_flags = $(if $(filter kernels/%,$1),$(FLAGS_$(word 3,$(subst /, ,$1))))
 
-FOLDERS := common runtime kernels $(addprefix kernels/,scalar $(ARCH) $(ISAS)) \
+FOLDERS := common runtime $(addprefix kernels/,formats select scalar) $(ISA_ROOT) $(addprefix $(ISA_ROOT)/,$(ISAS)) \
            $(shell find engine probes results reports harness -type d 2>/dev/null)
 SOURCES := $(wildcard $(addsuffix /*.c,$(FOLDERS)))
 TEST_SOURCES := $(wildcard tests/*/test_*.c)

@@ -73,11 +73,10 @@ static struct work work_with_only(const struct subject *subject, struct query qu
 
 static struct weight_form form_of(enum tensor_type id) {
     struct type_traits type = type_traits[id];
-    return (struct weight_form){.is_k_quant = is_wide(type) && !type.levels,
+    return (struct weight_form){.is_k_quant = has_super_blocks(type) && type.encoding == ENCODING_LINEAR,
                                 .is_q4_0 = id == TYPE_Q4_0,
                                 .has_byte_levels = type.zero == BYTE_ZERO,
-                                .has_split_codes =
-                                    is_quantised(type) && code_field(type.bits, 1, 0).bits > 0};
+                                .has_split_codes = has_split_codes(type)};
 }
 
 static void add_products(const struct subject *subject, struct query query, enum tensor_type type,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness/options.h"
-#include "kernels/types.h"
+#include "kernels/formats/formats.h"
 #include "runtime/runtime.h"
 
 enum { MAX_THREADS = 4096, MAX_SEQUENCES = 4096, MAX_TOKENS = 1 << 26, DEFAULT_BATCH = 512 };

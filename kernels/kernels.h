@@ -1,24 +1,39 @@
-// The table of kernels. They allocate nothing, start no threads and do no I/O.
+// The table of kernels, and how one is selected. Kernels allocate nothing, start no threads and do no I/O.
 #pragma once
 
-#include "kernels/layout.h"
+#include "common/error.h"
+#include "kernels/formats/formats.h"
 
-enum rope_pairs { ROPE_ADJACENT, ROPE_HALVES };
-enum activation { ACTIVATION_SILU, ACTIVATION_GELU, ACTIVATION_CLAMPED_SILU };
+enum { MAX_MATMUL_TOKENS = 128, MAX_GROUPS = CHUNK / 16 };
 
-// Of gpt-oss's activation: gate * sigmoid(SLOPE * gate) * (up + 1), with both inputs limited.
-static const float CLAMPED_SILU_LIMIT = 7, CLAMPED_SILU_SLOPE = 1.702F;
-// Of GELU's tanh form, written as x * sigmoid(x * (LINEAR + CUBIC * x * x)).
-static const float GELU_LINEAR = 1.5957691216F, GELU_CUBIC = 0.0713548163F;
-
-enum { MAX_MULTIPLIED_TOKENS = 128 };
-
-struct operand {
+// A matmul's input, quantised to suit one type of weights: [chunks of 256 columns][tokens].
+struct activations {
     uint8_t *chunks;     // of the first token
     size_t chunk_stride; // bytes from one chunk of a token to its next
 };
 
-// Token t's result goes to row `token_rows[t]` of `values`, as scale * token_weights[t] * (product + bias).
+// For float weights a chunk is 256 floats, or 256 bf16 where the ISA multiplies those. For the others:
+struct int8_chunk {
+    int8_t values[CHUNK];
+    union {                               // for each group of the weights
+        int32_t biases[MAX_GROUPS];       // -zero * the sum of its values
+        float sums[MAX_GROUPS];           // with small blocks' minimums: that sum, scaled
+        int16_t integer_sums[MAX_GROUPS]; // with super-blocks' minimums: that sum
+    };
+    float scales[CHUNK / SPAN]; // one for each block of the weights
+};
+
+INLINE size_t chunk_bytes(struct type_traits type) {
+    return is_quantised(type) ? sizeof(struct int8_chunk) : CHUNK * sizeof(float);
+}
+
+// Whether activations quantised for one type serve the other too.
+INLINE bool shares_activations(enum tensor_type left, enum tensor_type right) {
+    struct type_traits a = type_traits[left], b = type_traits[right];
+    return is_quantised(a) ? a.block == b.block && a.group == b.group && a.zero == b.zero : left == right;
+}
+
+// Token t's result goes to row `token_rows[t]` of `values`, as scale * token_weights[t] * (result + bias).
 struct destination {
     float *values;
     size_t stride;
@@ -29,22 +44,23 @@ struct destination {
     bool accumulates;
 };
 
-struct multiplication {
+// Weights [rows][columns] times activations [tokens][columns]. With one token it is a GEMV.
+struct matmul {
     enum tensor_type type;
     const uint8_t *panels;
-    const uint8_t *next_panels; // what this thread multiplies afterwards, to prefetch; may be NULL
+    const uint8_t *next_panels; // of this thread's next matmul, to prefetch; may be NULL
     int rows, columns, tokens;
-    struct operand operand;
+    struct activations activations;
     struct destination destination;
 };
 
 enum {
     MAX_ATTENTION_ROWS = 512,
-    ATTENTION_STEP = 32,  // positions are absorbed, and their cache rows read, in whole steps
+    ATTENTION_STEP = 32,  // the cache is read in whole steps of this many positions
     ATTENTION_BLOCK = 64, // positions that a kernel converts at a time
 };
 
-// Flash attention of some queries over the cache of one KV head. Scores are in powers of two.
+// Flash attention of some queries over the cache of one KV head. The online softmax works in base 2.
 struct attention {
     enum kv_type kv;
     int key_size, value_size;
@@ -71,58 +87,58 @@ static inline void attention_describe_cache(struct attention *attention, enum kv
     attention->window = INT32_MAX;
 }
 
-// The number formats of attention's two products.
-struct attention_arithmetic {
-    enum arithmetic scores, values;
-};
-
 static const float LOWEST_SCORE = -1e30F; // finite, so that a row that sees nothing yields no NaN
 
+// gpt-oss's clamped SwiGLU is gate * sigmoid(SLOPE * gate) * (up + 1), with both inputs limited.
+static const float CLAMPED_SWIGLU_LIMIT = 7, CLAMPED_SWIGLU_SLOPE = 1.702F;
+// GELU's tanh form is x * sigmoid(x * (LINEAR + CUBIC * x * x)).
+static const float GELU_LINEAR = 1.5957691216F, GELU_CUBIC = 0.0713548163F;
+
+INLINE void prefetch_bytes(const uint8_t *memory, int bytes) {
+    for (int offset = 0; offset < bytes; offset += CACHE_LINE) __builtin_prefetch(memory + offset);
+}
+
+typedef void matmul_kernel(const struct matmul *job);
+
 struct kernels {
-    const char *isa, *variant;       // its name, without and with its choices
-    const char *caveat;              // why its speed may not be the CPU's; may be NULL
+    const char *isa;
+    const char *variant;             // the ISA with every choice fixed, which selects the same kernels again
+    const char *caveat;              // a sentence on why their speed may understate the CPU, or NULL
     enum arithmetic bf16_arithmetic; // that bf16 weights run in
 
-    // Writes one token's chunks for weights of `type`.
-    void (*prepare[TYPE_COUNT])(enum tensor_type type, const float *values, int columns,
-                                struct operand operand);
-    void (*multiply[TYPE_COUNT])(const struct multiplication *job);
+    // Writes one token's activations for weights of `type`.
+    void (*quantise[TYPE_COUNT])(enum tensor_type type, const float *values, int columns,
+                                 struct activations activations);
+    matmul_kernel *matmul[TYPE_COUNT];
 
-    // RMS norm; `out` may be `values`.
-    void (*normalise)(float *out, const float *values, const float *weights, int count, float epsilon);
+    // `out` may be `values`.
+    void (*rms_norm)(float *out, const float *values, const float *weights, int count, float epsilon);
     // values[i] = values[i] * cosines[i] + values[its pair] * sines[i]
-    void (*rotate)(enum rope_pairs pairs, float *values, const float *cosines, const float *sines, int count);
-    void (*activate)(enum activation activation, float *out, const float *gate, const float *up, int count);
+    void (*rope)(enum rope_pairs pairs, float *values, const float *cosines, const float *sines, int count);
+    void (*glu)(enum glu kind, float *out, const float *gate, const float *up, int count);
     // out = keep * out + factor * values
-    void (*blend)(float *out, float keep, const float *values, float factor, int count);
+    void (*axpby)(float *out, float keep, const float *values, float factor, int count);
     // values = 2^(factor * values + offset)
-    void (*exponentiate)(float *values, float factor, float offset, int count);
+    void (*exp2)(float *values, float factor, float offset, int count);
     void (*store_kv)(enum kv_type kv, const float *values, int count, uint8_t *stored);
     void (*load_kv)(enum kv_type kv, const uint8_t *stored, int count, float *values);
 
     struct attention_arithmetic (*attention_arithmetic)(enum kv_type kv, int rows);
     void (*attention_begin)(struct attention *attention, const float *const *queries, float scale);
-    // `rows` is the cache at `position`, a multiple of ATTENTION_STEP.
-    void (*attention_absorb)(struct attention *attention, const uint8_t *rows, int position, int count);
+    // Adds `count` positions to the online softmax. `rows` is the cache at `position`, a multiple of
+    // ATTENTION_STEP.
+    void (*attention_update)(struct attention *attention, const uint8_t *rows, int position, int count);
     // Writes each row's normalised output, and leaves its softmax denominator as sums * 2^maximums.
     void (*attention_finish)(struct attention *attention, float *const *outputs);
 };
 
-static inline enum arithmetic type_arithmetic(enum tensor_type type, enum arithmetic bf16_arithmetic) {
-    return is_quantised(type_traits[type]) ? ARITHMETIC_INT8
-           : type == TYPE_BF16             ? bf16_arithmetic
-                                           : ARITHMETIC_FP32;
-}
+// The table for an ISA name, or for NULL the fastest that this CPU and OS support.
+// An unknown name is STATUS_BAD_INPUT; one that cannot run here is STATUS_UNABLE.
+// The name may fix choices, as in `avx512:dot=bf16`; the rest are measured, once.
+const struct kernels *kernels_select(const char *isa, struct error *error);
 
-// Each fills a table, except the variants: avxvnni and int16 override parts of avx2, avx512bf16 of avx512,
-// and amx of that.
-void install_scalar(struct kernels *kernels);
-void install_avx2(struct kernels *kernels);
-void install_avx2_int16(struct kernels *kernels);
-void install_avxvnni(struct kernels *kernels);
-void install_avxvnni_int16(struct kernels *kernels);
-void install_avx512(struct kernels *kernels);
-void install_avx512bf16(struct kernels *kernels);
-void install_amx_products(struct kernels *kernels);
-void install_amx_attention(struct kernels *kernels);
-void install_neon(struct kernels *kernels);
+// The names of the tables in this binary, slowest first; NULL past the last.
+const char *kernels_isa_at(int index);
+
+// Names with fixed choices, which between them run all the kernels in this binary; NULL past the last.
+const char *kernels_variant_at(int index);

@@ -36,6 +36,6 @@ test-aarch64:
 lint: tidy-aarch64
 tidy-aarch64:
 	@scripts/cross-aarch64 make LANGUAGE="$(LANGUAGE) --target=aarch64-linux-gnu" \
-	    $(addprefix tidy/,$(wildcard $(addprefix kernels/,$(addsuffix /*.c,aarch64 neon i8mm sve))))
+	    $(addprefix tidy/,$(wildcard kernels/arm/*.c kernels/arm/*/*.c))
 
 endif

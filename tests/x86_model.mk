@@ -6,7 +6,7 @@ ifeq ($(ARCH),x86_64)
 
 MODEL := $(BUILD)/model
 MODEL_SOURCES := $(filter-out %/guard.c tests/kernels/model/test_%,$(wildcard tests/kernels/model/*.c))
-MODELLED_SOURCES := $(wildcard $(patsubst %,kernels/%/*.c,$(filter-out avx2,$(ISAS))))
+MODELLED_SOURCES := $(wildcard $(patsubst %,kernels/x86/%/*.c,$(filter-out avx2,$(ISAS))))
 MODEL_OBJECTS := $(call objects,$(MODEL_SOURCES)) $(MODELLED_SOURCES:%.c=$(MODEL)/%.o)
 MODEL_SUITES := $(patsubst %.c,$(MODEL)/%,$(wildcard tests/kernels/test_*.c tests/kernels/model/test_*.c))
 

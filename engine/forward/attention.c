@@ -131,7 +131,7 @@ static void absorb(const struct step *step, const struct query_block *block, str
         const uint8_t *rows =
             kv_cache_row(&pass->context->cache, pass->layer, block->sequence, block->kv_head, position);
         pass_observe(pass, rows, (size_t)count * attention->row_bytes);
-        pass->kernels->attention_absorb(attention, rows, position, count);
+        pass->kernels->attention_update(attention, rows, position, count);
     }
 }
 
@@ -176,7 +176,7 @@ static void merge_row(const struct step *step, const float *const *pieces, int c
     for (int piece = 0; piece < count; piece++) total += exp2f(pieces[piece][denominator] - largest);
     memset(output + values.first, 0, range_length(values) * sizeof *output);
     for (int piece = 0; piece < count; piece++)
-        step->pass->kernels->blend(output + values.first, 1, pieces[piece] + offset + values.first,
+        step->pass->kernels->axpby(output + values.first, 1, pieces[piece] + offset + values.first,
                                    exp2f(pieces[piece][denominator] - largest) / total, range_length(values));
 }
 

@@ -65,7 +65,7 @@ static void attend_head(struct pass *pass, struct heads queries, struct heads ou
         int count = MIN(ATTENTION_BLOCK, last.position + 1 - position);
         expand_block(pass, head, kv_cache_row(&pass->context->cache, pass->layer, last.sequence, 0, position),
                      count);
-        pass->kernels->attention_absorb(attention, pass->own->expanded_cache, position, count);
+        pass->kernels->attention_update(attention, pass->own->expanded_cache, position, count);
     }
     pass->kernels->attention_finish(attention, output_rows);
 }

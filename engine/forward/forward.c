@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/model/model.h"
-#include "kernels/pack.h"
+#include "kernels/formats/formats.h"
 
 static void embed_tokens(struct pass *pass) {
     const struct hparams *hparams = pass->hparams;
@@ -14,11 +14,10 @@ static void embed_tokens(struct pass *pass) {
         struct token_place place = pass->shared->tokens[token];
         float *row = row_at(pass->shared->residual, token);
         const uint8_t *panel = matrix_panel(table, 0, place.id / PANEL_ROWS);
-        for (size_t line = 0; line < table->pool->panel_bytes; line += LINE_BYTES)
-            __builtin_prefetch(panel + line + place.id % PANEL_ROWS * WORD_BYTES);
+        prefetch_row(panel, table->pool->panel_bytes, place.id % PANEL_ROWS);
         unpack_row(tensor->type, panel, place.id % PANEL_ROWS, hparams->hidden, row);
         if (hparams->embedding_scale != 1)
-            pass->kernels->blend(row, hparams->embedding_scale, row, 0, hparams->hidden);
+            pass->kernels->axpby(row, hparams->embedding_scale, row, 0, hparams->hidden);
         rope_rotation(hparams, pass->context->frequencies, place.position,
                       row_at(pass->shared->rotations, token));
     }

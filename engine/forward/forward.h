@@ -7,7 +7,7 @@
 #include "common/error.h"
 #include "engine/memory/memory.h"
 #include "engine/model/model.h"
-#include "kernels/select.h"
+#include "kernels/kernels.h"
 
 // ---- Choices of experts that stand in for the router's: uniform, skewed, or replayed from a trace.
 

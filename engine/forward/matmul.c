@@ -14,7 +14,7 @@ static void count(struct pass *pass, const struct matrix *matrix, int tokens) {
 void products_add(struct pass *pass, struct product_list *list, struct product product) {
     count(pass, product.matrix, product.tokens);
     count(pass, product.up, product.tokens);
-    int blocks = (int)divide_up(product.tokens, MAX_MULTIPLIED_TOKENS);
+    int blocks = (int)divide_up(product.tokens, MAX_MATMUL_TOKENS);
     for (int index = 0; index < blocks; index++) {
         struct range tokens = even_part(product.tokens, index, blocks);
         struct product *block = &list->products[list->count++];
@@ -36,16 +36,16 @@ void products_add(struct pass *pass, struct product_list *list, struct product p
 static void prepare(const struct pass *pass, const struct product *product, int side, struct range tokens,
                     struct range chunks) {
     enum tensor_type type = product_type(product, side);
-    struct operand whole = product->operands[side]->operand;
+    struct activations whole = product->operands[side]->activations;
     size_t bytes = chunk_bytes(type_traits[type]), row_bytes = product_chunks(product).end * bytes;
     int first = chunks.first * CHUNK, end = MIN(product_extent(product).columns, chunks.end * CHUNK);
     for (int token = tokens.first; first < end && token < tokens.end; token++) {
         uint8_t *own = whole.chunks + token * bytes;
         int row = product->input_rows ? product->input_rows[token] : token;
         if (!product->prepared[side]) {
-            pass->kernels->prepare[type](
+            pass->kernels->quantise[type](
                 type, row_at(product->input, row) + first, end - first,
-                (struct operand){own + chunks.first * whole.chunk_stride, whole.chunk_stride});
+                (struct activations){own + chunks.first * whole.chunk_stride, whole.chunk_stride});
             continue;
         }
         const uint8_t *next =
@@ -84,9 +84,9 @@ void product_prepare_all(const struct pass *pass, struct product *product) {
         size_t bytes = chunk_bytes(type_traits[tensor->type]),
                chunks = divide_up(tensor->extent.columns, CHUNK);
         for (int token = step.items.first; !is_twin && token < step.items.end; token++)
-            pass->kernels->prepare[tensor->type](tensor->type, row_at(product->input, token),
-                                                 tensor->extent.columns,
-                                                 (struct operand){memory + token * chunks * bytes, bytes});
+            pass->kernels->quantise[tensor->type](
+                tensor->type, row_at(product->input, token), tensor->extent.columns,
+                (struct activations){memory + token * chunks * bytes, bytes});
     }
 }
 
@@ -97,14 +97,15 @@ static struct staged_operand *find_twin(const struct product_list *list, const s
     if (product_shares_operand(product, side)) return product->operands[0];
     if (role_is_expert(product->matrix->pool->role)) return NULL;
     for (const struct product *earlier = list->products; earlier < product; earlier++)
-        if (earlier->input.values == product->input.values && same_operand(type, product_type(earlier, 0)))
+        if (earlier->input.values == product->input.values &&
+            shares_activations(type, product_type(earlier, 0)))
             return earlier->operands[0];
     return NULL;
 }
 
 size_t product_place_operand(struct product *product, int side, uint8_t *memory) {
     size_t chunk_stride = product->tokens * chunk_bytes(type_traits[product_type(product, side)]);
-    product->staged[side] = (struct staged_operand){.operand = {memory, chunk_stride}};
+    product->staged[side] = (struct staged_operand){.activations = {memory, chunk_stride}};
     product->operands[side] = &product->staged[side];
     return chunk_stride * product_chunks(product).end;
 }

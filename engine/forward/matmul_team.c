@@ -125,10 +125,10 @@ static void deliver(const struct pass *pass, const struct bundle *bundle, struct
     for (int token = 0; token < bundle->tokens; token++) {
         float *out = row_at(bundle->sums, token) + panel.first * PANEL_ROWS;
         if (bundle->first->up)
-            pass->kernels->activate(pass->hparams->architecture->activation, out, row_at(total, token),
-                                    row_at(total, bundle->tokens + token), rows);
+            pass->kernels->glu(pass->hparams->architecture->activation, out, row_at(total, token),
+                               row_at(total, bundle->tokens + token), rows);
         else if (bundle->adds)
-            pass->kernels->blend(out, 1, row_at(total, token), 1, rows);
+            pass->kernels->axpby(out, 1, row_at(total, token), 1, rows);
         else
             memcpy(out, row_at(total, token), rows * sizeof *out);
     }
@@ -150,7 +150,7 @@ static void run_cut_panel(struct step *step, const struct bundle *bundle, struct
     atomic_store_explicit(&total->units_done, 0, memory_order_relaxed);
     while (other.units.end < units) {
         other = division_piece(&step->division, piece.node, piece.lot, piece.items.first, other.units.end);
-        pass->kernels->blend(total->values, 1, slot_of(pass, other)->values, 1, floats);
+        pass->kernels->axpby(total->values, 1, slot_of(pass, other)->values, 1, floats);
     }
     deliver(pass, bundle, panel, (struct rows){total->values, PANEL_ROWS});
 }
@@ -197,7 +197,7 @@ static void add_partial_sums(struct pass *pass, int groups) {
     struct range mine = pass_share(pass, pass->tokens * chunks);
     for (int item = mine.first; item < mine.end; item++)
         for (int group = 1, first = item % chunks * CHUNK; group < groups; group++)
-            pass->kernels->blend(row_at(sum_rows(pass, 0), item / chunks) + first, 1,
+            pass->kernels->axpby(row_at(sum_rows(pass, 0), item / chunks) + first, 1,
                                  row_at(sum_rows(pass, group), item / chunks) + first, 1,
                                  MIN(CHUNK, hidden - first));
     pass_barrier(pass);

@@ -25,23 +25,23 @@ void multiply_portion(struct pass *pass, const struct product *product, int side
         return;
     }
     product_need_chunks(pass, product, side, (struct range){chunk, (int)divide_up(columns.end, CHUNK)});
-    struct operand operand = product->operands[side]->operand;
-    operand.chunks += chunk * operand.chunk_stride + columns.first % CHUNK * sizeof(float);
+    struct activations activations = product->operands[side]->activations;
+    activations.chunks += chunk * activations.chunk_stride + columns.first % CHUNK * sizeof(float);
     const struct matrix *matrix = product_matrix(product, side);
     if (matrix->bias && columns.first == 0)
         to.bias =
             matrix->bias + (size_t)product->copy * matrix->bias_stride + portion.panels.first * PANEL_ROWS;
-    struct multiplication job = {.type = product_type(product, side),
-                                 .panels = portion_weights(product, side, portion),
-                                 .next_panels = next,
-                                 .rows = rows_in_panels(product, portion.panels),
-                                 .columns = range_length(columns),
-                                 .tokens = product->tokens,
-                                 .operand = operand,
-                                 .destination = to};
+    struct matmul job = {.type = product_type(product, side),
+                         .panels = portion_weights(product, side, portion),
+                         .next_panels = next,
+                         .rows = rows_in_panels(product, portion.panels),
+                         .columns = range_length(columns),
+                         .tokens = product->tokens,
+                         .activations = activations,
+                         .destination = to};
     note_read(pass, matrix->pool, portion.panels.first, job.panels,
               range_length(portion.panels) * panel_bytes(type_traits[job.type], job.columns));
-    pass->kernels->multiply[job.type](&job);
+    pass->kernels->matmul[job.type](&job);
 }
 
 static void multiply_gated(struct pass *pass, const struct product *product, struct range panels,
@@ -57,9 +57,9 @@ static void multiply_gated(struct pass *pass, const struct product *product, str
                              ? matrix_panel(product->matrix, product->copy, some.panels.end)
                              : next);
         for (int token = 0; token < product->tokens; token++)
-            pass->kernels->activate(pass->hparams->architecture->activation,
-                                    row_at(out, token) + first * PANEL_ROWS, row_at(gate, token),
-                                    row_at(up, token), rows_in_panels(product, some.panels));
+            pass->kernels->glu(pass->hparams->architecture->activation,
+                               row_at(out, token) + first * PANEL_ROWS, row_at(gate, token),
+                               row_at(up, token), rows_in_panels(product, some.panels));
     }
 }
 

@@ -37,8 +37,8 @@ void token_step_end(struct pass *pass) {
 struct rows pass_normalise(struct pass *pass, struct rows input, int columns, enum role weights) {
     struct token_step step = token_step_begin(pass, pass->tokens);
     for (int token = step.items.first; token < step.items.end; token++)
-        pass->kernels->normalise(row_at(step.buffers->normed, token), row_at(input, token),
-                                 pass_vector(pass, weights), columns, pass->hparams->norm_epsilon);
+        pass->kernels->rms_norm(row_at(step.buffers->normed, token), row_at(input, token),
+                                pass_vector(pass, weights), columns, pass->hparams->norm_epsilon);
     token_step_end(pass);
     return step.buffers->normed;
 }

@@ -248,7 +248,7 @@ void forward_pass(struct worker *worker, void *argument);
 
 // An operand, and which of its chunks are filled in.
 struct staged_operand {
-    struct operand operand;
+    struct activations activations;
     struct range ready;
 };
 
@@ -274,7 +274,7 @@ static inline enum tensor_type product_type(const struct product *product, int s
 }
 
 static inline bool product_shares_operand(const struct product *product, int side) {
-    return side == 1 && same_operand(product_type(product, 0), product_type(product, 1));
+    return side == 1 && shares_activations(product_type(product, 0), product_type(product, 1));
 }
 
 static inline int product_sides(const struct product *product) { return product->up ? 2 : 1; }

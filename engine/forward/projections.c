@@ -34,7 +34,7 @@ static void project_inputs(struct pass *pass) {
 static void rotate(const struct pass *pass, int token, float *values) {
     const float *cosines = row_at(pass->shared->rotations, token);
     int size = pass->hparams->rope_size;
-    pass->kernels->rotate(pass->hparams->architecture->rope_pairs, values, cosines, cosines + size, size);
+    pass->kernels->rope(pass->hparams->architecture->rope_pairs, values, cosines, cosines + size, size);
 }
 
 // Norms and rotates some of a token's heads; all of them, where one norm covers all.
@@ -46,7 +46,7 @@ static void position_heads(const struct pass *pass, int token, float *values, st
         hparams->key_size * (hparams->architecture->head_norm == HEAD_NORM_ALL ? range_length(heads) : 1);
     for (int at = heads.first * hparams->key_size; weights && at < heads.end * hparams->key_size;
          at += normed)
-        pass->kernels->normalise(values + at, values + at, weights, normed, hparams->norm_epsilon);
+        pass->kernels->rms_norm(values + at, values + at, weights, normed, hparams->norm_epsilon);
     for (int head = heads.first; head < heads.end; head++)
         rotate(pass, token, values + head * hparams->key_size);
 }
@@ -99,8 +99,8 @@ static void project_heads(struct pass *pass, enum role role, struct heads input,
 static void cache_latent(const struct pass *pass, int token) {
     const struct hparams *hparams = pass->hparams;
     float *key = row_at(pass->shared->keys_values, token);
-    pass->kernels->normalise(key, key, pass_vector(pass, ROLE_KV_RANK_NORM), hparams->kv_rank,
-                             hparams->norm_epsilon);
+    pass->kernels->rms_norm(key, key, pass_vector(pass, ROLE_KV_RANK_NORM), hparams->kv_rank,
+                            hparams->norm_epsilon);
     rotate(pass, token, key + hparams->kv_rank);
     cache_head(pass, token, 0, key, NULL);
 }

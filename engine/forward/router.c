@@ -25,12 +25,12 @@ static float sum_of(const float *values, int count) {
 static void softmax(const struct kernels *kernels, float *values, int count) {
     float largest = values[0];
     for (int index = 1; index < count; index++) largest = MAX(largest, values[index]);
-    kernels->exponentiate(values, (float)M_LOG2E, largest * (float)-M_LOG2E, count);
-    kernels->blend(values, 1 / sum_of(values, count), values, 0, count);
+    kernels->exp2(values, (float)M_LOG2E, largest * (float)-M_LOG2E, count);
+    kernels->axpby(values, 1 / sum_of(values, count), values, 0, count);
 }
 
 static void sigmoid(const struct kernels *kernels, float *values, int count) {
-    kernels->exponentiate(values, (float)-M_LOG2E, 0, count);
+    kernels->exp2(values, (float)-M_LOG2E, 0, count);
     for (int index = 0; index < count; index++) values[index] = 1 / (1 + values[index]);
 }
 
@@ -62,7 +62,7 @@ static void choose_experts(const struct pass *pass, int token, int32_t *experts,
 
     memcpy(ranks, scores, count * sizeof *scores);
     if (pass_vector(pass, ROLE_CHOICE_BIAS))
-        pass->kernels->blend(ranks, 1, pass_vector(pass, ROLE_CHOICE_BIAS), 1, count);
+        pass->kernels->axpby(ranks, 1, pass_vector(pass, ROLE_CHOICE_BIAS), 1, count);
     if (hparams->expert_groups > 1) keep_best_groups(hparams, ranks, ranks + count);
     find_largest(ranks, count, used, experts);
     if (pass->context->routing)

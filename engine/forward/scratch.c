@@ -101,7 +101,7 @@ static void place_attention(struct worker_scratch *scratch, struct arena *arena,
 void worker_scratch_place(struct worker_scratch *scratch, struct arena *arena, const struct model *model,
                           const struct context_size *size, int nodes) {
     const struct hparams *hparams = &model->hparams;
-    size_t blocks = divide_up(size->batch, MAX_MULTIPLIED_TOKENS),
+    size_t blocks = divide_up(size->batch, MAX_MATMUL_TOKENS),
            choices = (size_t)size->batch * hparams->experts_used;
     size_t products =
         MAX(blocks * (hparams->heads + 3), hparams->experts + blocks * (hparams->experts_used + 1));
@@ -112,7 +112,7 @@ void worker_scratch_place(struct worker_scratch *scratch, struct arena *arena, c
         own = MAX(own, operand_bytes(model, self_prepared[index]));
     size_t query_blocks =
         (size_t)size->sequences * hparams->kv_heads + size->batch * hparams->heads / LEAST_BLOCK_ROWS;
-    size_t partial_rows = MAX(size->batch, 2 * MIN(size->batch, MAX_MULTIPLIED_TOKENS));
+    size_t partial_rows = MAX(size->batch, 2 * MIN(size->batch, MAX_MATMUL_TOKENS));
     for (int slot = 0; slot < SLOTS_PER_WORKER; slot++)
         scratch->partial_panels[slot] =
             arena_take(arena, sizeof(struct partial_panel) + partial_rows * PANEL_ROWS * sizeof(float));
@@ -122,7 +122,7 @@ void worker_scratch_place(struct worker_scratch *scratch, struct arena *arena, c
     scratch->buffers = take_token_buffers(arena, model, MIN(size->batch, FEW_TOKENS));
     scratch->products = arena_take(arena, products * sizeof(struct product));
     for (int index = 0; index < 2; index++)
-        scratch->own_operands[index] = arena_take(arena, own * MAX_MULTIPLIED_TOKENS);
+        scratch->own_operands[index] = arena_take(arena, own * MAX_MATMUL_TOKENS);
     scratch->gate = arena_take(arena, GATED_FLOATS * sizeof(float));
     scratch->up = arena_take(arena, GATED_FLOATS * sizeof(float));
     scratch->scores = arena_take(arena, 3 * sizeof(float) * hparams->experts);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/model/model.h"
+#include "kernels/kernels.h"
 #include "runtime/runtime.h"
 
 // ---- Fitting a model into memory, before anything is allocated.

@@ -6,7 +6,7 @@
 #include "common/memory.h"
 #include "engine/memory/memory.h"
 #include "engine/model/model.h"
-#include "kernels/pack.h"
+#include "kernels/formats/formats.h"
 
 // Reads a tensor's rows, from the model's file or from its generator. Any thread may read at once.
 
@@ -52,7 +52,7 @@ static bool read_stored_rows(const struct source *source, uint64_t first_row, in
 bool source_read_floats(const struct source *source, uint64_t first_row, int rows, float *values) {
     uint8_t *stored = allocate(rows, row_bytes(source));
     bool read = read_stored_rows(source, first_row, rows, stored);
-    read_stored(stored_type(source->stored), stored, rows * source->stored->dimensions[0], values);
+    dequantise(stored_type(source->stored), stored, rows * source->stored->dimensions[0], values);
     free(stored);
     return read;
 }
@@ -68,7 +68,7 @@ bool source_read_rows(const struct source *source, const struct tensor *tensor, 
     bool read = source_read_floats(source, first_row, extent.columns, values);
     for (int row = rows.first; row < rows.end; row++)
         for (int column = 0; column < extent.columns; column++, stored += stored_bytes(tensor->type, 1))
-            write_stored(tensor->type, &values[column * extent.rows + row], 1, stored);
+            encode_floats(tensor->type, &values[column * extent.rows + row], 1, stored);
     free(values);
     return read;
 }

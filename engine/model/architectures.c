@@ -25,7 +25,7 @@ static const struct architecture architectures[] = {
     {.name = "deepseek2", .gating = GATING_SOFTMAX, .latent_attention = true},
     {.name = "gpt-oss",
      .rope_pairs = ROPE_HALVES,
-     .activation = ACTIVATION_CLAMPED_SILU,
+     .activation = GLU_CLAMPED_SWIGLU,
      .gating = GATING_SOFTMAX_OF_CHOSEN,
      .windows_even_layers = true,
      .has_sinks = true,
@@ -34,7 +34,7 @@ static const struct architecture architectures[] = {
     {.name = "phi3", .rope_pairs = ROPE_HALVES, .gating = GATING_SOFTMAX, .fuses_matrices = true},
     {.name = "gemma",
      .rope_pairs = ROPE_HALVES,
-     .activation = ACTIVATION_GELU,
+     .activation = GLU_GEGLU,
      .gating = GATING_SOFTMAX,
      .scales_embedding = true},
 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "kernels/types.h"
+#include "kernels/formats/formats.h"
 
 enum gguf_kind {
     GGUF_U8,

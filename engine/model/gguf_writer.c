@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/memory.h"
-#include "kernels/half.h"
+#include "kernels/formats/formats.h"
 
 static void append(struct byte_string *string, const void *bytes, size_t size) {
     string->bytes = reallocate(string->bytes, string->size + size, 1);

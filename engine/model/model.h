@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/model/gguf.h"
-#include "kernels/kernels.h"
+#include "kernels/formats/formats.h"
 
 // ---- A model as the forward pass sees it: sizes, and which variant of each operator it uses.
 
@@ -17,7 +17,7 @@ struct architecture {
     enum head_norm head_norm;
     bool head_norm_is_optional;
     enum rope_pairs rope_pairs;
-    enum activation activation;
+    enum glu activation;
     enum gating gating;    // unless the metadata names one
     bool renormalises;     // the chosen experts' weights, whatever the metadata says
     bool latent_attention; // MLA

@@ -137,12 +137,11 @@ enum tensor_type recipe_type(const struct quant_recipe *recipe, const struct hpa
                              enum role role, int layer) {
     if (!role_is_matrix(role) || role == ROLE_ROUTER) return TYPE_F32;
     // gpt-oss is published with MXFP4 experts, and every file of it keeps them.
-    bool keeps_experts =
-        hparams->architecture->activation == ACTIVATION_CLAMPED_SILU && recipe->base != TYPE_F32;
+    bool keeps_experts = hparams->architecture->activation == GLU_CLAMPED_SWIGLU && recipe->base != TYPE_F32;
     enum tensor_type type = keeps_experts && role_is_expert(role)
                                 ? TYPE_MXFP4
                                 : wanted_type(recipe, hparams, layers, role, layer);
     int columns = role_extent(hparams, role, layer).columns;
     if (columns % type_traits[type].block == 0) return type;
-    return columns % NARROW_BLOCK ? TYPE_F16 : narrow_type(type);
+    return columns % SMALL_BLOCK ? TYPE_F16 : narrow_type(type);
 }

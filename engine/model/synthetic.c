@@ -6,9 +6,7 @@
 
 #include "common/memory.h"
 #include "engine/model/internal.h"
-#include "kernels/blocks.h"
-#include "kernels/half.h"
-#include "kernels/pack.h"
+#include "kernels/formats/formats.h"
 
 enum {
     RUN = 256,
@@ -43,18 +41,17 @@ static struct distribution distribution_of(const struct hparams *hparams, const 
 // Where there is a minimum it takes the mean level off.
 static void set_scales(enum tensor_type id, uint8_t *pool, int values, float scale) {
     struct type_traits type = type_traits[id];
-    struct scale_offsets offsets = block_scale_offsets(id);
     float mean_level = (float)((1 << type.bits) - 1) / 2;
     uint16_t half = f16_bits(scale),
-             minimum = f16_bits(is_wide(type) ? scale * mean_level : -scale * mean_level);
+             minimum = f16_bits(has_super_blocks(type) ? scale * mean_level : -scale * mean_level);
     uint8_t exponent = (uint8_t)(128 + lrintf(log2f(scale)));
     for (int block = 0; block < values / type.block; block++, pool += type.block_bytes) {
         if (scale_bytes(type) == 1)
             *pool = exponent;
         else
-            write_u16(pool + offsets.scale,
+            write_u16(pool + type.scale_at,
                       has_minimum(type) ? half : half | (pool[type.block_bytes / 2] & 1) << 15);
-        if (has_minimum(type)) write_u16(pool + offsets.minimum, minimum);
+        if (has_minimum(type)) write_u16(pool + type.minimum_at, minimum);
     }
 }
 
@@ -64,7 +61,7 @@ static void fill_quantised(const struct synthetic_tensor *tensor, int values, fl
         memcpy(tensor->pool + at, &(uint64_t){random_at(~tensor->seed, at)}, sizeof(uint64_t));
     float sample[SAMPLED_VALUES], squares = 0;
     set_scales(tensor->type, tensor->pool, SAMPLED_VALUES, 1);
-    read_stored(tensor->type, tensor->pool, SAMPLED_VALUES, sample);
+    dequantise(tensor->type, tensor->pool, SAMPLED_VALUES, sample);
     for (int index = 0; index < SAMPLED_VALUES; index++) squares += sample[index] * sample[index];
     set_scales(tensor->type, tensor->pool, values,
                fmaxf(0x1p-24F, deviation / sqrtf(squares / SAMPLED_VALUES)));
@@ -83,7 +80,7 @@ struct synthetic_tensor synthetic_open(const struct hparams *hparams, const stru
     else
         for (int index = 0; index < values; index++) {
             float value = distribution.mean + distribution.deviation * random_normal(~tensor.seed, index);
-            write_stored(tensor.type, &value, 1, tensor.pool + stored_bytes(tensor.type, index));
+            encode_floats(tensor.type, &value, 1, tensor.pool + stored_bytes(tensor.type, index));
         }
     return tensor;
 }

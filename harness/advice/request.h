@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness/options.h"
-#include "kernels/types.h"
+#include "kernels/formats/formats.h"
 #include "results/hardware.h"
 #include "results/prediction.h"
 #include "results/ranking.h"

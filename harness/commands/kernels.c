@@ -7,7 +7,7 @@
 #include "harness/gate/ci_files.h"
 #include "harness/gate/kernel_survey.h"
 #include "harness/shared_options.h"
-#include "kernels/select.h"
+#include "kernels/kernels.h"
 #include "reports/case_tables.h"
 #include "results/case_verdicts.h"
 #include "results/fields.h"

@@ -74,7 +74,7 @@ static void run(const struct kernel_call *call, uint8_t *data, const uint8_t *ne
     struct attention *attention = &state->attention;
     call->kernels->attention_begin(attention, state->queries,
                                    (float)M_LOG2E / sqrtf((float)attention->key_size));
-    call->kernels->attention_absorb(attention, data, 0, state->positions);
+    call->kernels->attention_update(attention, data, 0, state->positions);
     call->kernels->attention_finish(attention, state->outputs);
 }
 

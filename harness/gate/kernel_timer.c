@@ -6,7 +6,7 @@
 
 #include "common/memory.h"
 #include "harness/gate/outputs.h"
-#include "kernels/select.h"
+#include "kernels/kernels.h"
 #include "runtime/runtime.h"
 
 enum { POOL_OVER_CACHE = 8, LEAST_POOL_BYTES = 64 << 20 }; // the copies that a streaming case goes round

@@ -6,30 +6,30 @@
 #include "common/memory.h"
 #include "engine/model/model.h"
 #include "harness/gate/kernel_operations.h"
-#include "kernels/pack.h"
+#include "kernels/formats/formats.h"
 
 // A matrix repeats these, so that the slow reference checks every row by computing a few.
 enum { DISTINCT_PANELS = 3 };
 
 struct product_state {
-    struct multiplication job;
+    struct matmul job;
     float *inputs;   // [tokens][columns]
     uint8_t *panels; // of `prepare` alone
-    int32_t token_rows[MAX_MULTIPLIED_TOKENS];
-    float token_weights[MAX_MULTIPLIED_TOKENS];
+    int32_t token_rows[MAX_MATMUL_TOKENS];
+    float token_weights[MAX_MATMUL_TOKENS];
 };
 
-static size_t matrix_bytes(const struct multiplication *job) {
+static size_t matrix_bytes(const struct matmul *job) {
     return job->rows / PANEL_ROWS * panel_bytes(type_traits[job->type], job->columns);
 }
 
 static void lay_out_product(struct kernel_call *call, struct arena *arena, int rows) {
     const struct kernel_case *of = call->of;
-    struct multiplication *job = &((struct product_state *)call->state)->job;
-    *job =
-        (struct multiplication){of->type, .rows = rows, .columns = of->shape->columns, .tokens = of->tokens};
-    job->operand.chunk_stride = of->tokens * chunk_bytes(type_traits[of->type]);
-    job->operand.chunks = arena_take(arena, divide_up(job->columns, CHUNK) * job->operand.chunk_stride);
+    struct matmul *job = &((struct product_state *)call->state)->job;
+    *job = (struct matmul){of->type, .rows = rows, .columns = of->shape->columns, .tokens = of->tokens};
+    job->activations.chunk_stride = of->tokens * chunk_bytes(type_traits[of->type]);
+    job->activations.chunks =
+        arena_take(arena, divide_up(job->columns, CHUNK) * job->activations.chunk_stride);
     job->destination =
         (struct destination){take_floats(arena, (size_t)of->tokens * rows), .stride = rows, .scale = 1};
     call->result_rows = of->tokens;
@@ -37,7 +37,7 @@ static void lay_out_product(struct kernel_call *call, struct arena *arena, int r
     call->tolerance = 1e-4;
 }
 
-static void fill_matrix(const struct multiplication *job, uint8_t *panels) {
+static void fill_matrix(const struct matmul *job, uint8_t *panels) {
     struct gguf_tensor stored = {.name = "kernel",
                                  .type_id = type_traits[job->type].gguf_id,
                                  .dimensions = {job->columns, job->rows, 1, 1}};
@@ -57,17 +57,19 @@ static void fill_matrix(const struct multiplication *job, uint8_t *panels) {
 }
 
 static void prepare_tokens(const struct kernel_call *call, const float *inputs) {
-    const struct multiplication *job = &((struct product_state *)call->state)->job;
-    struct operand operand = job->operand;
-    for (int token = 0; token < job->tokens; token++, operand.chunks += chunk_bytes(type_traits[job->type]))
-        call->kernels->prepare[job->type](job->type, inputs + token * job->columns, job->columns, operand);
+    const struct matmul *job = &((struct product_state *)call->state)->job;
+    struct activations activations = job->activations;
+    for (int token = 0; token < job->tokens;
+         token++, activations.chunks += chunk_bytes(type_traits[job->type]))
+        call->kernels->quantise[job->type](job->type, inputs + token * job->columns, job->columns,
+                                           activations);
 }
 
 static void multiply_by(const struct kernel_call *call, const uint8_t *panels, const uint8_t *next_panels) {
-    struct multiplication *job = &((struct product_state *)call->state)->job;
+    struct matmul *job = &((struct product_state *)call->state)->job;
     job->panels = panels;
     job->next_panels = next_panels;
-    call->kernels->multiply[job->type](job);
+    call->kernels->matmul[job->type](job);
 }
 
 static void lay_out_multiply(struct kernel_call *call, struct arena *arena) {
@@ -85,7 +87,7 @@ static void lay_out_multiply(struct kernel_call *call, struct arena *arena) {
 
 static void fill_multiply(const struct kernel_call *call, uint8_t *data) {
     struct product_state *state = call->state;
-    struct multiplication *job = &state->job;
+    struct matmul *job = &state->job;
     fill_matrix(job, data);
     fill_exact(state->inputs, (size_t)job->tokens * job->columns, 1);
     prepare_tokens(call, state->inputs);
@@ -93,7 +95,7 @@ static void fill_multiply(const struct kernel_call *call, uint8_t *data) {
     if (!call->of->shape->scatters) return;
     for (int token = 0; token < job->tokens; token++) {
         state->token_rows[token] = job->tokens - 1 - token;
-        state->token_weights[token] = 0.5F + (float)token / MAX_MULTIPLIED_TOKENS;
+        state->token_weights[token] = 0.5F + (float)token / MAX_MATMUL_TOKENS;
     }
     job->destination.token_rows = state->token_rows;
     job->destination.token_weights = state->token_weights;
@@ -106,7 +108,7 @@ static void run_multiply(const struct kernel_call *call, uint8_t *data, const ui
 
 static void read_product(const struct kernel_call *call, const uint8_t *data, float *results) {
     (void)data;
-    const struct multiplication *job = &((struct product_state *)call->state)->job;
+    const struct matmul *job = &((struct product_state *)call->state)->job;
     memcpy(results, job->destination.values, sizeof(float) * job->tokens * job->rows);
 }
 

@@ -62,27 +62,26 @@ typedef void row_kernel(const struct kernel_call *call, const struct row_state *
 static float *out_row(const struct row_state *state, int token) { return state->out + token * state->count; }
 
 static void normalise(const struct kernel_call *call, const struct row_state *state, void *row, int token) {
-    call->kernels->normalise(out_row(state, token), row, state->cosines, state->count, 1e-6F);
+    call->kernels->rms_norm(out_row(state, token), row, state->cosines, state->count, 1e-6F);
 }
 
 static void rotate(const struct kernel_call *call, const struct row_state *state, void *row, int token) {
     (void)token;
-    call->kernels->rotate(call->of->type, row, state->cosines, state->sines, state->count);
+    call->kernels->rope(call->of->type, row, state->cosines, state->sines, state->count);
 }
 
 static void activate(const struct kernel_call *call, const struct row_state *state, void *row, int token) {
-    call->kernels->activate(call->of->type, out_row(state, token), row, (float *)row + state->count,
-                            state->count);
+    call->kernels->glu(call->of->type, out_row(state, token), row, (float *)row + state->count, state->count);
 }
 
 static void blend(const struct kernel_call *call, const struct row_state *state, void *row, int token) {
-    call->kernels->blend(out_row(state, token), 0.5F, row, 0.75F, state->count);
+    call->kernels->axpby(out_row(state, token), 0.5F, row, 0.75F, state->count);
 }
 
 static void exponentiate(const struct kernel_call *call, const struct row_state *state, void *row,
                          int token) {
     (void)token;
-    call->kernels->exponentiate(row, -0.75F, 0.25F, state->count);
+    call->kernels->exp2(row, -0.75F, 0.25F, state->count);
 }
 
 static void store_kv(const struct kernel_call *call, const struct row_state *state, void *row, int token) {

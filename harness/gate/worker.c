@@ -11,7 +11,7 @@
 #include "harness/gate/private_code.h"
 #include "harness/shared_options.h"
 #include "harness/version.h"
-#include "kernels/select.h"
+#include "kernels/kernels.h"
 #include "results/fields.h"
 
 // Far shorter than a scheduler's time slice, so that most pairs fall between a neighbour's turns.

@@ -49,13 +49,13 @@ static bool native_open(struct contender *contender, const struct venue *venue, 
     native->chosen = allocate(hparams->layers, MAX(hparams->experts, 1));
     json_object_set_new(contender->description, "engine",
                         json_pack("{ss ss ss ss}", "name", "moebench", "version", MOEBENCH_VERSION, "isa",
-                                  kernels_isa(native->kernels), "fill",
+                                  native->kernels->isa, "fill",
                                   contender->really_prefills ? "prefill" : "direct"));
     json_object_set_new(field_at(contender->description, "engine"), "variant",
-                        json_string(kernels_variant(native->kernels)));
-    if (kernels_caveat(native->kernels))
+                        json_string(native->kernels->variant));
+    if (native->kernels->caveat)
         json_object_set_new(field_at(contender->description, "engine"), "warnings",
-                            json_pack("[s]", kernels_caveat(native->kernels)));
+                            json_pack("[s]", native->kernels->caveat));
     *wanted_bytes = 0;
     for (int index = 0; index < venue->points.count; index++) {
         struct memory_plan plan = {0};

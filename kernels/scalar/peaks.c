@@ -1,6 +1,6 @@
 // The 128-bit vectors that every x86-64 and aarch64 CPU has, since a compiler may use them for scalar code.
 #define VECTOR_BYTES 16
-#include "kernels/peaks_loops.h"
+#include "kernels/vector/peaks.h"
 
 typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES)));
 

@@ -1,7 +1,5 @@
 // The reference for every kernel, written for clarity alone.
-#include "kernels/half.h"
-#include "kernels/kernels.h"
-#include "kernels/pack.h"
+#include "kernels/select/isas.h"
 
 // Returns the scale.
 static float quantise(const float *values, int count, int8_t *quantised) {
@@ -15,13 +13,13 @@ static float quantise(const float *values, int count, int8_t *quantised) {
     return scale;
 }
 
-static void prepare(enum tensor_type id, const float *values, int columns, struct operand operand) {
+static void prepare(enum tensor_type id, const float *values, int columns, struct activations activations) {
     struct type_traits type = type_traits[id];
-    for (int first = 0; first < columns; first += CHUNK, operand.chunks += operand.chunk_stride) {
+    for (int first = 0; first < columns; first += CHUNK, activations.chunks += activations.chunk_stride) {
         int count = MIN(CHUNK, columns - first);
-        struct int8_chunk *chunk = (struct int8_chunk *)operand.chunks;
+        struct int8_chunk *chunk = (struct int8_chunk *)activations.chunks;
         if (!is_quantised(type))
-            memcpy(operand.chunks, values + first, count * sizeof *values);
+            memcpy(activations.chunks, values + first, count * sizeof *values);
         else
             for (int at = 0; at < count; at += type.block)
                 chunk->scales[at / type.block] =
@@ -46,15 +44,15 @@ static float dot_chunk(struct type_traits type, const float *weights, const void
     return sum;
 }
 
-static void multiply(const struct multiplication *job) {
+static void multiply(const struct matmul *job) {
     struct type_traits type = type_traits[job->type];
     const struct destination *to = &job->destination;
     for (int row = 0; row < job->rows; row++) {
         const uint8_t *panel = job->panels + row / PANEL_ROWS * panel_bytes(type, job->columns);
-        float sums[MAX_MULTIPLIED_TOKENS] = {0}, weights[CHUNK];
+        float sums[MAX_MATMUL_TOKENS] = {0}, weights[CHUNK];
         for (int first = 0; first < job->columns; first += CHUNK) {
             int count = MIN(CHUNK, job->columns - first);
-            const uint8_t *chunks = job->operand.chunks + first / CHUNK * job->operand.chunk_stride;
+            const uint8_t *chunks = job->activations.chunks + first / CHUNK * job->activations.chunk_stride;
             unpack_row(job->type, panel + panel_bytes(type, first), row % PANEL_ROWS, count, weights);
             for (int token = 0; token < job->tokens; token++)
                 sums[token] += dot_chunk(type, weights, chunks + token * chunk_bytes(type), count);
@@ -85,15 +83,14 @@ static void rotate(enum rope_pairs pairs, float *values, const float *cosines, c
     }
 }
 
-static void activate(enum activation activation, float *out, const float *gates, const float *ups,
-                     int count) {
+static void activate(enum glu activation, float *out, const float *gates, const float *ups, int count) {
     for (int index = 0; index < count; index++) {
         float gate = gates[index], up = ups[index], slope = 1;
-        if (activation == ACTIVATION_GELU) slope = GELU_LINEAR + GELU_CUBIC * gate * gate;
-        if (activation == ACTIVATION_CLAMPED_SILU) {
-            gate = MIN(CLAMPED_SILU_LIMIT, gate);
-            up = MAX(-CLAMPED_SILU_LIMIT, MIN(CLAMPED_SILU_LIMIT, up)) + 1;
-            slope = CLAMPED_SILU_SLOPE;
+        if (activation == GLU_GEGLU) slope = GELU_LINEAR + GELU_CUBIC * gate * gate;
+        if (activation == GLU_CLAMPED_SWIGLU) {
+            gate = MIN(CLAMPED_SWIGLU_LIMIT, gate);
+            up = MAX(-CLAMPED_SWIGLU_LIMIT, MIN(CLAMPED_SWIGLU_LIMIT, up)) + 1;
+            slope = CLAMPED_SWIGLU_SLOPE;
         }
         out[index] = gate / (1 + expf(-slope * gate)) * up;
     }
@@ -112,7 +109,7 @@ static void store_kv(enum kv_type kv, const float *values, int count, uint8_t *s
         float span[SPAN] = {0};
         memcpy(span, values + first, MIN(SPAN, count - first) * sizeof *span);
         if (kv == KV_F16)
-            write_stored(TYPE_F16, span, SPAN, stored + 2 * first);
+            encode_floats(TYPE_F16, span, SPAN, stored + 2 * first);
         else
             write_u16(stored + kv_padded(count) + first / SPAN * 2,
                       f16_bits(quantise(span, SPAN, (int8_t *)stored + first)));
@@ -141,7 +138,7 @@ static void attention_begin(struct attention *attention, const float *const *que
     memset(attention->outputs, 0, sizeof(float) * attention->rows * attention->value_size);
 }
 
-static void attention_absorb(struct attention *attention, const uint8_t *rows, int position, int count) {
+static void attention_update(struct attention *attention, const uint8_t *rows, int position, int count) {
     int key_size = attention->key_size, value_size = attention->value_size;
     for (int end = position + count; position < end; position++, rows += attention->row_bytes) {
         load_kv(attention->kv, rows, key_size, attention->keys);
@@ -171,20 +168,20 @@ static void attention_finish(struct attention *attention, float *const *outputs)
 void install_scalar(struct kernels *kernels) {
     *kernels = (struct kernels){
         .bf16_arithmetic = ARITHMETIC_FP32,
-        .normalise = normalise,
-        .rotate = rotate,
-        .activate = activate,
-        .blend = blend,
-        .exponentiate = exponentiate,
+        .rms_norm = normalise,
+        .rope = rotate,
+        .glu = activate,
+        .axpby = blend,
+        .exp2 = exponentiate,
         .store_kv = store_kv,
         .load_kv = load_kv,
         .attention_arithmetic = attention_arithmetic,
         .attention_begin = attention_begin,
-        .attention_absorb = attention_absorb,
+        .attention_update = attention_update,
         .attention_finish = attention_finish,
     };
     for (int type = 0; type < TYPE_COUNT; type++) {
-        kernels->prepare[type] = prepare;
-        kernels->multiply[type] = multiply;
+        kernels->quantise[type] = prepare;
+        kernels->matmul[type] = multiply;
     }
 }

@@ -29,7 +29,7 @@ static void attention_begin(struct attention *attention, const float *const *que
     (is_narrow(attention) ? narrow_begin : wide_begin)(attention, queries, scale);
 }
 
-static void attention_absorb(struct attention *attention, const uint8_t *rows, int position, int count) {
+static void attention_update(struct attention *attention, const uint8_t *rows, int position, int count) {
     (is_narrow(attention) ? narrow_absorb : wide_absorb)(attention, rows, position, count);
 }
 
@@ -41,6 +41,6 @@ static void install_attention(struct kernels *kernels) {
     kernels->bf16_arithmetic = WORD_ARITHMETIC;
     kernels->attention_arithmetic = attention_arithmetic;
     kernels->attention_begin = attention_begin;
-    kernels->attention_absorb = attention_absorb;
+    kernels->attention_update = attention_update;
     kernels->attention_finish = attention_finish;
 }

@@ -6,9 +6,10 @@
 // Whether the type is multiplied as words of two bf16, not converted to fp32.
 INLINE bool multiplies_pairs(enum tensor_type type) { return type == TYPE_BF16 && WORD_VALUES == 2; }
 
-static void prepare_floats(enum tensor_type type, const float *values, int columns, struct operand operand) {
+static void prepare_floats(enum tensor_type type, const float *values, int columns,
+                           struct activations activations) {
     for (int first = 0; first < round_up(columns, SPAN); first += 2 * LANES) {
-        uint8_t *chunk = operand.chunks + first / CHUNK * operand.chunk_stride;
+        uint8_t *chunk = activations.chunks + first / CHUNK * activations.chunk_stride;
         f32x both[2] = {load_some(values + first, columns - first),
                         load_some(values + first + LANES, columns - first - LANES)};
         if (multiplies_pairs(type))
@@ -78,14 +79,14 @@ static void f32_patch(const struct patch *patch) { float_patch(TYPE_F32, patch);
 static void f16_patch(const struct patch *patch) { float_patch(TYPE_F16, patch); }
 static void bf16_patch(const struct patch *patch) { float_patch(TYPE_BF16, patch); }
 
-static void multiply_floats(const struct multiplication *job) {
+static void multiply_floats(const struct matmul *job) {
     walk_panels(job, job->type == TYPE_F32 ? f32_patch : job->type == TYPE_F16 ? f16_patch : bf16_patch);
 }
 
 static void install_float_products(struct kernels *kernels) {
     for (int type = 0; type < TYPE_COUNT; type++) {
         if (is_quantised(type_traits[type])) continue;
-        kernels->prepare[type] = prepare_floats;
-        kernels->multiply[type] = multiply_floats;
+        kernels->quantise[type] = prepare_floats;
+        kernels->matmul[type] = multiply_floats;
     }
 }

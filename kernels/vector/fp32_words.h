@@ -1,5 +1,5 @@
 // The float dot product of an ISA that has no fast bf16 one: a word holds one fp32.
-// kernels/avx512bf16/bf16_words.h says what each operation does.
+// kernels/x86/avx512bf16/bf16_words.h says what each operation does.
 #pragma once
 
 enum { WORD_VALUES = 1 };

@@ -25,7 +25,7 @@ INLINE void prepare_int8_chunk(int block, struct type_traits type, const float *
     f32x rounded[CHUNK / LANES], sums[MAX_GROUPS / LANES];
     UNROLL
     for (int at = 0; at < CHUNK; at += block) {
-        static const float zeros[NARROW_BLOCK];
+        static const float zeros[SMALL_BLOCK];
         chunk->scales[at / block] =
             quantise(at < count ? values + at : zeros, block, chunk->values + at, rounded + at / LANES);
     }
@@ -38,22 +38,23 @@ INLINE void prepare_int8_chunk(int block, struct type_traits type, const float *
         f32x some = sums[group / LANES];
         if (!has_minimum(type))
             store_words(chunk->biases + group, (u32x)round_to_integers(some * (float)-type.zero));
-        else if (block == WIDE_BLOCK)
+        else if (block == SUPER_BLOCK)
             store_int16(chunk->integer_sums + group, round_to_integers(some));
         else
             store_floats(chunk->sums + group, some);
     }
-    if (has_minimum(type) && block == NARROW_BLOCK)
+    if (has_minimum(type) && block == SMALL_BLOCK)
         for (int span = 0; span < CHUNK / SPAN; span++) chunk->sums[span] *= chunk->scales[span];
 }
 
-static void prepare_int8(enum tensor_type id, const float *values, int columns, struct operand operand) {
+static void prepare_int8(enum tensor_type id, const float *values, int columns,
+                         struct activations activations) {
     struct type_traits type = type_traits[id];
-    for (int first = 0; first < columns; first += CHUNK, operand.chunks += operand.chunk_stride) {
-        struct int8_chunk *chunk = (struct int8_chunk *)operand.chunks;
-        if (is_wide(type))
-            prepare_int8_chunk(WIDE_BLOCK, type, values + first, CHUNK, chunk);
+    for (int first = 0; first < columns; first += CHUNK, activations.chunks += activations.chunk_stride) {
+        struct int8_chunk *chunk = (struct int8_chunk *)activations.chunks;
+        if (has_super_blocks(type))
+            prepare_int8_chunk(SUPER_BLOCK, type, values + first, CHUNK, chunk);
         else
-            prepare_int8_chunk(NARROW_BLOCK, type, values + first, columns - first, chunk);
+            prepare_int8_chunk(SMALL_BLOCK, type, values + first, columns - first, chunk);
     }
 }

@@ -2,8 +2,8 @@
 // An ISA's vector.h defines LANES, includes this file, and adds the operations that C cannot spell.
 #pragma once
 
-#include "kernels/half.h"
-#include "kernels/kernels.h"
+#include "kernels/formats/layout.h"
+#include "kernels/select/isas.h"
 
 enum { VECTOR_BYTES = LANES * WORD_BYTES, TILE_VECTORS = 2 };
 

@@ -52,20 +52,20 @@ INLINE void deliver(struct destination to, int tokens, int row, int count, panel
     }
 }
 
-INLINE void deliver_panel(const struct multiplication *job, int row, panel_sums *sums) {
+INLINE void deliver_panel(const struct matmul *job, int row, panel_sums *sums) {
     if (job->rows - row >= PANEL_ROWS)
         deliver(job->destination, job->tokens, row, PANEL_ROWS, sums);
     else
         deliver(job->destination, job->tokens, row, job->rows - row, sums);
 }
 
-static void walk_panels(const struct multiplication *job, patch_kernel *kernel) {
+static void walk_panels(const struct matmul *job, patch_kernel *kernel) {
     struct type_traits type = type_traits[job->type];
     int whole_chunk_bytes = (int)panel_bytes(type, CHUNK), chunks = (int)divide_up(job->columns, CHUNK);
     const uint8_t *end = job->panels + divide_up(job->rows, PANEL_ROWS) * panel_bytes(type, job->columns);
     int lead = job->tokens <= TILE_TOKENS ? STREAM_AHEAD_BYTES : whole_chunk_bytes + STREAM_AHEAD_BYTES;
     int tokens_per_chunk = (int)divide_up(job->tokens, chunks);
-    _Alignas(CACHE_LINE) panel_sums sums[MAX_MULTIPLIED_TOKENS];
+    _Alignas(CACHE_LINE) panel_sums sums[MAX_MATMUL_TOKENS];
     memset(sums, 0, job->tokens * sizeof *sums);
     int tiles = (int)divide_up(job->tokens, TILE_TOKENS),
         spans = tiles * (CHUNK / SPAN) * (PANEL_ROWS / TILE_ROWS);
@@ -76,7 +76,7 @@ static void walk_panels(const struct multiplication *job, patch_kernel *kernel) 
         .sums = sums};
     for (int row = 0; row < job->rows; row += PANEL_ROWS) {
         for (int chunk = 0; chunk < chunks; chunk++, patch.weights += patch.bytes) {
-            patch.chunks = job->operand.chunks + chunk * job->operand.chunk_stride;
+            patch.chunks = job->activations.chunks + chunk * job->activations.chunk_stride;
             patch.columns = (int)round_up(MIN(CHUNK, job->columns - chunk * CHUNK), SPAN);
             patch.bytes = whole_chunk_bytes * patch.columns / CHUNK;
             patch.ahead = patch.weights + lead;

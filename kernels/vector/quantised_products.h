@@ -8,15 +8,13 @@
 #include "kernels/vector/panels.h"
 #include "kernels/vector/unpack.h"
 
-enum { SPAN_QUADS = SPAN / QUAD, CHUNK_SPANS = CHUNK / SPAN };
-
 // 16-bit sums hold 32 columns of 4 bits, or 16 of 5.
 INLINE int group_runs(struct type_traits type) { return SUMS_IN_PAIRS && dot_bits(type) == 5 ? 2 : 1; }
 INLINE int run_bits(struct type_traits type) { return dot_bits(type) + 1 - group_runs(type); }
 
 // Widening them is a multiplication, which can take a wide block's integer scale along for nothing.
 INLINE bool scales_in_integers(struct type_traits type) {
-    return SUMS_IN_PAIRS && is_wide(type) && run_bits(type) <= 4;
+    return SUMS_IN_PAIRS && has_super_blocks(type) && run_bits(type) <= 4;
 }
 
 // Whole bytes multiply as magnitudes of 7 bits, by values that have taken their signs. An expanded patch
@@ -58,11 +56,11 @@ INLINE void unpack_block_scales(struct type_traits type, const uint8_t *block, i
 // A narrow block is one span, and brings its scales along.
 INLINE void unpack_span(struct type_traits type, const uint8_t *weights, int row, int span,
                         tile_words *levels, struct expanded *to) {
-    const uint8_t *block = is_wide(type) ? weights : weights + span * packed_block_bytes(type);
-    if (!is_wide(type)) unpack_block_scales(type, block, row, span, to);
+    const uint8_t *block = has_super_blocks(type) ? weights : weights + span * packed_block_bytes(type);
+    if (!has_super_blocks(type)) unpack_block_scales(type, block, row, span, to);
     FOR_TILE (quad, SPAN_QUADS, vector)
         levels[quad][vector] =
-            unpack_levels(type, block, row + vector * LANES, is_wide(type) ? span : 0, quad);
+            unpack_levels(type, block, row + vector * LANES, has_super_blocks(type) ? span : 0, quad);
 }
 
 // A complement is one short of a negation, for which the bias makes up.
@@ -101,7 +99,7 @@ INLINE f32x minimums_dot(struct type_traits type, const u32x *minimum_pairs, con
 // What a wide block's minimums add to a token's product.
 INLINE f32x minimums_term(struct type_traits type, const struct expanded *weights,
                           const struct int8_chunk *chunk, int vector) {
-    if (!is_wide(type) || !has_minimum(type)) return splat(0);
+    if (!has_super_blocks(type) || !has_minimum(type)) return splat(0);
     return -weights->minimums[0][vector] * minimums_dot(type, weights->minimum_pairs[vector], chunk);
 }
 
@@ -146,9 +144,9 @@ INLINE void add_run(int tokens, struct type_traits type, const struct expanded *
     FOR_TILE (token, tokens, vector) {
         f32x *sum = &sums[token][vector];
         f32x scale = weights->scales[group][vector];
-        if (!is_wide(type)) scale *= chunks[token].scales[group];
+        if (!has_super_blocks(type)) scale *= chunks[token].scales[group];
         *sum = add_scaled(type, bits, *sum, dots[token][vector], biases[token], scale);
-        if (has_minimum(type) && !is_wide(type) && run == 0)
+        if (has_minimum(type) && !has_super_blocks(type) && run == 0)
             *sum -= weights->minimums[group][vector] * chunks[token].sums[group];
     }
 }
@@ -169,7 +167,8 @@ INLINE void end_sums(int tokens, struct type_traits type, const struct expanded 
         if (scales_in_integers(type))
             sum = to_floats((i32x)sum) * weights->block_scales[vector] +
                   minimums_term(type, weights, chunks + token, vector);
-        store_floats(total, load_floats(total) + sum * (is_wide(type) ? chunks[token].scales[0] : 1));
+        store_floats(total,
+                     load_floats(total) + sum * (has_super_blocks(type) ? chunks[token].scales[0] : 1));
     }
 }
 
@@ -182,7 +181,7 @@ INLINE void stream_tile(int tokens, struct type_traits type, const struct patch 
     const uint8_t *ahead = patch->ahead + row * patch->bytes / PANEL_ROWS;
     struct expanded scales;
     tile_floats sums[TILE_TOKENS];
-    if (is_wide(type)) unpack_block_scales(type, patch->weights, row, 0, &scales);
+    if (has_super_blocks(type)) unpack_block_scales(type, patch->weights, row, 0, &scales);
     begin_sums(tokens, type, &scales, chunk, sums);
     for (int span = 0; span < patch->columns / SPAN; span++, ahead += share) {
         UNROLL
@@ -223,7 +222,7 @@ INLINE void quantised_patch(struct type_traits type, const struct patch *patch) 
         return;
     }
     struct expanded expanded[PANEL_ROWS / TILE_ROWS];
-    for (int row = 0; is_wide(type) && row < PANEL_ROWS; row += TILE_ROWS)
+    for (int row = 0; has_super_blocks(type) && row < PANEL_ROWS; row += TILE_ROWS)
         unpack_block_scales(type, patch->weights, row, 0, &expanded[row / TILE_ROWS]);
     for (struct tiles tiles = tiles_of(patch); next_tile(&tiles);)
         for (int row = 0; row < PANEL_ROWS; row += TILE_ROWS)
@@ -231,12 +230,12 @@ INLINE void quantised_patch(struct type_traits type, const struct patch *patch) 
                             row);
 }
 
-#define DEFINE_PATCH(type)                                                                                   \
+#define DEFINE_PATCH(type, ...)                                                                              \
     static void patch_##type(const struct patch *patch) { quantised_patch(type_traits[type], patch); }
 QUANTISED_TYPES(DEFINE_PATCH)
 
-static void multiply_quantised(const struct multiplication *job) {
-#define NAME_PATCH(type) [type] = patch_##type,
+static void multiply_quantised(const struct matmul *job) {
+#define NAME_PATCH(type, ...) [type] = patch_##type,
     static patch_kernel *const patches[TYPE_COUNT] = { QUANTISED_TYPES(NAME_PATCH) };
     walk_panels(job, patches[job->type]);
 }
@@ -244,7 +243,7 @@ static void multiply_quantised(const struct multiplication *job) {
 static void install_quantised_products(struct kernels *kernels) {
     for (int type = 0; type < TYPE_COUNT; type++) {
         if (!is_quantised(type_traits[type])) continue;
-        kernels->prepare[type] = prepare_int8;
-        kernels->multiply[type] = multiply_quantised;
+        kernels->quantise[type] = prepare_int8;
+        kernels->matmul[type] = multiply_quantised;
     }
 }

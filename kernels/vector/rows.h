@@ -41,15 +41,14 @@ static void rotate(enum rope_pairs pairs, float *values, const float *cosines, c
     }
 }
 
-static void activate(enum activation activation, float *out, const float *gates, const float *ups,
-                     int count) {
+static void activate(enum glu activation, float *out, const float *gates, const float *ups, int count) {
     for (int at = 0; at < count; at += LANES) {
         f32x gate = load_some(gates + at, count - at), up = load_some(ups + at, count - at), slope = splat(1);
-        if (activation == ACTIVATION_GELU) slope = GELU_LINEAR + GELU_CUBIC * gate * gate;
-        if (activation == ACTIVATION_CLAMPED_SILU) {
-            gate = smaller(splat(CLAMPED_SILU_LIMIT), gate);
-            up = larger(splat(-CLAMPED_SILU_LIMIT), smaller(splat(CLAMPED_SILU_LIMIT), up)) + 1;
-            slope = splat(CLAMPED_SILU_SLOPE);
+        if (activation == GLU_GEGLU) slope = GELU_LINEAR + GELU_CUBIC * gate * gate;
+        if (activation == GLU_CLAMPED_SWIGLU) {
+            gate = smaller(splat(CLAMPED_SWIGLU_LIMIT), gate);
+            up = larger(splat(-CLAMPED_SWIGLU_LIMIT), smaller(splat(CLAMPED_SWIGLU_LIMIT), up)) + 1;
+            slope = splat(CLAMPED_SWIGLU_SLOPE);
         }
         f32x exponent = smaller(splat(100), slope * gate * (float)-M_LOG2E);
         store_some(out + at, gate / (1 + power_of_two(exponent)) * up, count - at);
@@ -90,11 +89,11 @@ static void load_kv(enum kv_type kv, const uint8_t *stored, int count, float *va
 }
 
 static void install_rows(struct kernels *kernels) {
-    kernels->normalise = normalise;
-    kernels->rotate = rotate;
-    kernels->activate = activate;
-    kernels->blend = blend;
-    kernels->exponentiate = exponentiate;
+    kernels->rms_norm = normalise;
+    kernels->rope = rotate;
+    kernels->glu = activate;
+    kernels->axpby = blend;
+    kernels->exp2 = exponentiate;
     kernels->store_kv = store_kv;
     kernels->load_kv = load_kv;
 }

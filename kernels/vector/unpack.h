@@ -1,5 +1,5 @@
-// Reads the quantised blocks of kernels/layout.h, a vector of rows at a time. With a constant type each of
-// these is a few shifts and masks, so a new type needs no code here.
+// Reads the quantised blocks of kernels/formats/layout.h, a vector of rows at a time. With a constant type
+// each of these is a few shifts and masks, so a new type needs no code here.
 #pragma once
 
 // The levels of quad 0 to 7 of span `span` of a block, for the rows from `row`.
@@ -8,14 +8,14 @@ INLINE u32x unpack_levels(struct type_traits type, const uint8_t *block, int row
     u32x codes = {0};
     UNROLL
     for (int part = 0; part < 2; part++) {
-        struct field field = code_field(type.bits, part, quad);
+        struct code_field field = code_field(type.bits, part, quad);
         if (field.bits == 0) continue;
         u32x words = load_words(lines + field.line * LINE_BYTES);
         words = field.shift > field.position ? words >> (field.shift - field.position)
                                              : words << (field.position - field.shift);
         codes |= words & field_mask(field) << field.position;
     }
-    return type.levels ? look_up_bytes(type.levels, codes) : codes;
+    return type.table ? look_up_bytes(type.table, codes) : codes;
 }
 
 // The word that holds the start of integer scales 2 * pair and the next.
@@ -46,8 +46,9 @@ INLINE void unpack_minimum_pairs(struct type_traits type, const uint8_t *block, 
 INLINE f32x unpack_scale(struct type_traits type, const uint8_t *block, int row, int group) {
     if (scale_bytes(type) == 1) return (f32x)((u32x)load_int8(block + row) << 24 >> 1) * 0.5F;
     f32x scale = load_f16(block + 2 * row);
-    return is_wide(type) ? scale * to_floats(unpack_subscale(type, block, row, group) - type.scale_zero)
-                         : scale;
+    return has_super_blocks(type)
+               ? scale * to_floats(unpack_subscale(type, block, row, group) - type.scale_zero)
+               : scale;
 }
 
 // One byte of each word, in both its halves.

@@ -54,7 +54,7 @@ static void handle(int floats) { tally.loads[tally.step][tally.worker].handled +
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters)
-static void prepare(enum tensor_type type, const float *values, int columns, struct operand operand) {
+static void prepare(enum tensor_type type, const float *values, int columns, struct activations activations) {
     handle(columns);
 }
 static void normalise(float *out, const float *values, const float *weights, int count, float epsilon) {
@@ -64,7 +64,7 @@ static void rotate(enum rope_pairs pairs, float *values, const float *cosines, c
                    int count) {
     handle(count);
 }
-static void activate(enum activation kind, float *out, const float *gate, const float *up, int count) {
+static void activate(enum glu kind, float *out, const float *gate, const float *up, int count) {
     handle(2 * count);
 }
 static void blend(float *out, float keep, const float *values, float factor, int count) { handle(count); }
@@ -80,23 +80,23 @@ static void finish(struct attention *attention, float *const *outputs) {
     handle(attention->rows * attention->value_size);
 }
 static void absorb(struct attention *attention, const uint8_t *rows, int position, int count) {}
-static void multiply(const struct multiplication *job) {}
+static void multiply(const struct matmul *job) {}
 // NOLINTEND(misc-unused-parameters)
 
 static struct kernels counting_kernels(void) {
-    struct kernels kernels = {.normalise = normalise,
-                              .rotate = rotate,
-                              .activate = activate,
-                              .blend = blend,
-                              .exponentiate = exponentiate,
+    struct kernels kernels = {.rms_norm = normalise,
+                              .rope = rotate,
+                              .glu = activate,
+                              .axpby = blend,
+                              .exp2 = exponentiate,
                               .store_kv = store_kv,
                               .attention_arithmetic = arithmetic,
                               .attention_begin = begin,
-                              .attention_absorb = absorb,
+                              .attention_update = absorb,
                               .attention_finish = finish};
     for (int type = 0; type < TYPE_COUNT; type++) {
-        kernels.prepare[type] = prepare;
-        kernels.multiply[type] = multiply;
+        kernels.quantise[type] = prepare;
+        kernels.matmul[type] = multiply;
     }
     return kernels;
 }

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "kernels/kernels.h"
-#include "kernels/select.h"
 #include "runtime/runtime.h"
 
 static const double SLOWDOWN = 0.03;
@@ -22,47 +21,47 @@ static void linger(double start) {
     while (now < end) now = clock_seconds();
 }
 
-static void multiply_slowly(const struct multiplication *job) {
+static void multiply_slowly(const struct matmul *job) {
     double start = clock_seconds();
-    sound.multiply[job->type](job);
+    sound.matmul[job->type](job);
     linger(start);
 }
 
-static void slow_for_few(const struct multiplication *job) {
-    (job->tokens <= FEW_TOKENS ? multiply_slowly : sound.multiply[job->type])(job);
+static void slow_for_few(const struct matmul *job) {
+    (job->tokens <= FEW_TOKENS ? multiply_slowly : sound.matmul[job->type])(job);
 }
 
-static void slow_for_many(const struct multiplication *job) {
-    (job->tokens > FEW_TOKENS ? multiply_slowly : sound.multiply[job->type])(job);
+static void slow_for_many(const struct matmul *job) {
+    (job->tokens > FEW_TOKENS ? multiply_slowly : sound.matmul[job->type])(job);
 }
 
 static void slow_attention(struct attention *attention, const uint8_t *rows, int position, int count) {
     bool is_slow = attention->kv == KV_Q8_0 && attention->rows <= FEW_QUERIES;
     double start = is_slow ? clock_seconds() : 0;
-    sound.attention_absorb(attention, rows, position, count);
+    sound.attention_update(attention, rows, position, count);
     if (is_slow) linger(start);
 }
 
-static void crash(const struct multiplication *job) {
+static void crash(const struct matmul *job) {
     (void)job;
     raise(SIGSEGV);
 }
 
-static void hang(const struct multiplication *job) {
+static void hang(const struct matmul *job) {
     (void)job;
     for (;;) pause();
 }
 
-static void lose_last_row(const struct multiplication *job) {
-    struct multiplication changed = *job;
+static void lose_last_row(const struct matmul *job) {
+    struct matmul changed = *job;
     changed.rows--;
-    sound.multiply[job->type](&changed);
+    sound.matmul[job->type](&changed);
 }
 
 static const struct {
     const char *name;
     enum tensor_type type;
-    void (*multiply)(const struct multiplication *job);
+    void (*multiply)(const struct matmul *job);
 } faults[] = {
     {"q4_k-batch", TYPE_Q4_K, slow_for_many},
     {"q6_k-token", TYPE_Q6_K, slow_for_few},
@@ -87,7 +86,7 @@ const struct kernels *__wrap_kernels_select(const char *isa, struct error *error
     }
     planted = sound = *selected;
     for (int index = 0; index < COUNT_OF(faults); index++)
-        if (!strcmp(fault, faults[index].name)) planted.multiply[faults[index].type] = faults[index].multiply;
-    if (!strcmp(fault, "q8_0-attention")) planted.attention_absorb = slow_attention;
+        if (!strcmp(fault, faults[index].name)) planted.matmul[faults[index].type] = faults[index].multiply;
+    if (!strcmp(fault, "q8_0-attention")) planted.attention_update = slow_attention;
     return &planted;
 }

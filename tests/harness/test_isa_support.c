@@ -1,8 +1,8 @@
 // Which instruction sets this CPU gets. Under emulation, $EXPECTED_ISAS lists them, slowest first.
 #include <stdlib.h>
 
+#include "kernels/kernels.h"
 #include "kernels/peaks.h"
-#include "kernels/select.h"
 #include "tests/support/support.h"
 
 static const struct kernels *selected(const char *isa) { return kernels_select(isa, &(struct error){0}); }
@@ -15,7 +15,7 @@ static void the_default_is_the_last_that_the_cpu_can_run(void **state) {
         last = kernels_isa_at(index);
         usable = usable ? kept_text("%s %s", usable, last) : last;
     }
-    assert_string_equal(kernels_isa(selected(NULL)), last);
+    assert_string_equal(selected(NULL)->isa, last);
     assert_string_equal(peaks_fastest().isa, last);
     if (expected) assert_string_equal(usable, expected);
 }

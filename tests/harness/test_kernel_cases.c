@@ -6,7 +6,7 @@
 #include "harness/gate/kernel_cases.h"
 #include "harness/gate/kernel_timer.h"
 #include "harness/gate/private_code.h"
-#include "kernels/select.h"
+#include "kernels/kernels.h"
 #include "results/fields.h"
 #include "tests/support/support.h"
 
@@ -46,40 +46,40 @@ static void shapes_are_the_catalogues(void **state) {
     }
 }
 
-static void lose_last_row(const struct multiplication *job) {
-    struct multiplication changed = *job;
+static void lose_last_row(const struct matmul *job) {
+    struct matmul changed = *job;
     changed.rows--;
-    sound->multiply[job->type](&changed);
+    sound->matmul[job->type](&changed);
 }
 
-static void ignore_token_weights(const struct multiplication *job) {
-    struct multiplication changed = *job;
+static void ignore_token_weights(const struct matmul *job) {
+    struct matmul changed = *job;
     changed.destination.token_weights = NULL;
-    sound->multiply[job->type](&changed);
+    sound->matmul[job->type](&changed);
 }
 
 static void lose_last_step(struct attention *attention, const uint8_t *rows, int position, int count) {
-    sound->attention_absorb(attention, rows, position, count - ATTENTION_STEP);
+    sound->attention_update(attention, rows, position, count - ATTENTION_STEP);
 }
 
 static void give_nan(float *values, float factor, float offset, int count) {
-    sound->exponentiate(values, factor, offset, count);
+    sound->exp2(values, factor, offset, count);
     values[count - 1] = NAN;
 }
 
-static void use_silu(enum activation activation, float *out, const float *gate, const float *up, int count) {
+static void use_silu(enum glu activation, float *out, const float *gate, const float *up, int count) {
     (void)activation;
-    sound->activate(ACTIVATION_SILU, out, gate, up, count);
+    sound->glu(GLU_SWIGLU, out, gate, up, count);
 }
 
 static void a_wrong_kernel_fails_its_check(void **state) {
     (void)state;
     struct kernels faulty = *sound;
-    faulty.multiply[TYPE_Q4_K] = lose_last_row;
-    faulty.multiply[TYPE_Q6_K] = ignore_token_weights;
-    faulty.attention_absorb = lose_last_step;
-    faulty.exponentiate = give_nan;
-    faulty.activate = use_silu;
+    faulty.matmul[TYPE_Q4_K] = lose_last_row;
+    faulty.matmul[TYPE_Q6_K] = ignore_token_weights;
+    faulty.attention_update = lose_last_step;
+    faulty.exp2 = give_nan;
+    faulty.glu = use_silu;
     static const char *const names[] = {
         "multiply/q4_k/qwen3-expert-up/t4/dram", "multiply/q6_k/qwen3-expert-down/t1/hot",
         "attention/q8_0/qwen3-gqa/t1/hot", "exponentiate/f32/qwen3-router/t512/hot",

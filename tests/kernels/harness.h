@@ -6,7 +6,6 @@
 
 #include "engine/model/model.h"
 #include "kernels/kernels.h"
-#include "kernels/select.h"
 #include "tests/support/support.h"
 
 static struct {

@@ -63,7 +63,7 @@ static void attend(const struct kernels *kernels, struct attention_case test, en
     }
     kernels->attention_begin(&attention, queries, 2 / sqrtf((float)test.key_size));
     for (int first = 0, step = 3 * ATTENTION_STEP; first < length; first += step)
-        kernels->attention_absorb(&attention, cache + first * attention.row_bytes, first,
+        kernels->attention_update(&attention, cache + first * attention.row_bytes, first,
                                   MIN(step, length - first));
     kernels->attention_finish(&attention, outputs);
 }

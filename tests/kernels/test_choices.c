@@ -1,4 +1,4 @@
-#include "kernels/choices.h"
+#include "kernels/select/isas.h"
 #include "tests/kernels/harness.h"
 
 static struct error error;
@@ -47,8 +47,8 @@ static void a_recorded_variant_selects_the_same_table(void **state) {
     for (int isa = 0; kernels_isa_at(isa); isa++) {
         const struct kernels *kernels = kernels_select(kernels_isa_at(isa), &error);
         if (!kernels) continue;
-        assert_null(strchr(kernels_variant(kernels), '-')); // none is UNDECIDED
-        assert_ptr_equal(kernels_select(kernels_variant(kernels), &error), kernels);
+        assert_null(strchr(kernels->variant, '-')); // none is UNDECIDED
+        assert_ptr_equal(kernels_select(kernels->variant, &error), kernels);
         assert_ptr_equal(kernels_select(kernels_isa_at(isa), &error), kernels);
     }
 }
@@ -61,7 +61,7 @@ static void a_table_never_changes_under_its_holder(void **state) {
         return;
     }
     assert_int_equal(first->bf16_arithmetic, ARITHMETIC_FP32);
-    assert_string_equal(kernels_variant(first), "avx512:dot=fp32");
+    assert_string_equal(first->variant, "avx512:dot=fp32");
     if (!kernels_select("amx", &error)) return;
     assert_null(kernels_select("amx:all=77", &error));
     assert_contains(error.message, "another variant");

@@ -1,6 +1,4 @@
-#include "kernels/blocks.h"
-#include "kernels/half.h"
-#include "kernels/pack.h"
+#include "kernels/formats/formats.h"
 #include "tests/kernels/harness.h"
 
 struct weights_case {
@@ -27,7 +25,7 @@ static struct weights_case pack_weights(enum tensor_type type, const uint8_t *st
     for (int row = 0; row < rows; row += PANEL_ROWS)
         pack_panel(type, stored + row * row_bytes, MIN(PANEL_ROWS, rows - row), columns,
                    weights.panels + row / PANEL_ROWS * bytes);
-    read_stored(type, stored, (size_t)rows * columns, weights.values);
+    dequantise(type, stored, (size_t)rows * columns, weights.values);
     return weights;
 }
 
@@ -38,14 +36,14 @@ static struct weights_case make_weights(enum tensor_type type, int rows, int col
 static void multiply(const struct kernels *kernels, const struct weights_case *weights, const float *input,
                      int tokens, struct destination to) {
     size_t bytes = chunk_bytes(type_traits[weights->type]);
-    struct operand operand = {guarded_stale(divide_up(weights->columns, CHUNK) * tokens * bytes),
-                              tokens * bytes};
+    struct activations activations = {guarded_stale(divide_up(weights->columns, CHUNK) * tokens * bytes),
+                                      tokens * bytes};
     for (int token = 0; token < tokens; token++)
-        kernels->prepare[weights->type](
+        kernels->quantise[weights->type](
             weights->type, input + token * weights->columns, weights->columns,
-            (struct operand){operand.chunks + token * bytes, operand.chunk_stride});
-    kernels->multiply[weights->type](&(struct multiplication){
-        weights->type, weights->panels, NULL, weights->rows, weights->columns, tokens, operand, to});
+            (struct activations){activations.chunks + token * bytes, activations.chunk_stride});
+    kernels->matmul[weights->type](&(struct matmul){weights->type, weights->panels, NULL, weights->rows,
+                                                    weights->columns, tokens, activations, to});
 }
 
 static int awkward_columns(enum tensor_type type) {
@@ -71,7 +69,7 @@ static void packing_keeps_every_value(void **state) {
 // Whole numbers with a 127 in every span survive both int8 and bf16, so the product must be exact to fp32.
 static void products_equal_the_exact_sums(void **state) {
     const struct kernels *kernels = tested(state);
-    static const int token_counts[] = {1, 2, 3, 4, 5, 6, 7, 13, 17, 33, 49, 97, MAX_MULTIPLIED_TOKENS};
+    static const int token_counts[] = {1, 2, 3, 4, 5, 6, 7, 13, 17, 33, 49, 97, MAX_MATMUL_TOKENS};
     for (int type = 0; type < TYPE_COUNT; type++)
         for (int index = 0; index < COUNT_OF(token_counts); index++, release_guarded()) {
             // A token or two are walked in several streams, which 7 panels do not fill evenly.
@@ -100,21 +98,20 @@ static struct weights_case extreme_weights(enum tensor_type type) {
     static const uint8_t bytes[] = {0x00, 0xff, 0x77, 0x7f, 0x80};
     enum { KINDS = COUNT_OF(bytes), ROWS = KINDS * KINDS };
     struct type_traits traits = type_traits[type];
-    struct scale_offsets offsets = block_scale_offsets(type);
-    int start = type == TYPE_Q6_K     ? 192
-                : type == TYPE_Q3_K   ? 96
-                : type == TYPE_IQ4_XS ? 8
-                : is_wide(traits)     ? 16
-                                      : 0;
+    int start = type == TYPE_Q6_K          ? 192
+                : type == TYPE_Q3_K        ? 96
+                : type == TYPE_IQ4_XS      ? 8
+                : has_super_blocks(traits) ? 16
+                                           : 0;
     uint8_t *stored = guarded((size_t)ROWS * traits.block_bytes), *block = stored;
     for (int row = 0; row < ROWS; row++, block += traits.block_bytes) {
         memset(block, bytes[row % KINDS], traits.block_bytes);
         memset(block, bytes[row / KINDS], start);
-        if (has_minimum(traits)) write_u16(block + offsets.minimum, f16_bits(0.5F));
+        if (has_minimum(traits)) write_u16(block + traits.minimum_at, f16_bits(0.5F));
         if (type == TYPE_MXFP4)
             *block = 127;
         else
-            write_u16(block + offsets.scale, f16_bits(1));
+            write_u16(block + traits.scale_at, f16_bits(1));
     }
     return pack_weights(type, stored, ROWS, traits.block);
 }

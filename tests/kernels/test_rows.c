@@ -7,15 +7,15 @@ enum { STEPS = 8 };
 static void run_step(const struct kernels *kernels, int step, float *values, int count) {
     const float *first = guarded_normal(count, 2), *second = guarded_normal(count, 3);
     switch (step) {
-    case 0: kernels->normalise(values, values, first, count, 0.1F); break;
-    case 1: kernels->rotate(ROPE_ADJACENT, values, first, second, count); break;
-    case 2: kernels->rotate(ROPE_HALVES, values, first, second, count); break;
-    case 3: kernels->blend(values, 0.5F, first, -3, count); break;
-    case 4: kernels->exponentiate(values, 0.3F, -2, count); break;
+    case 0: kernels->rms_norm(values, values, first, count, 0.1F); break;
+    case 1: kernels->rope(ROPE_ADJACENT, values, first, second, count); break;
+    case 2: kernels->rope(ROPE_HALVES, values, first, second, count); break;
+    case 3: kernels->axpby(values, 0.5F, first, -3, count); break;
+    case 4: kernels->exp2(values, 0.3F, -2, count); break;
     default:
         for (int index = 0; index < count; index++)
             values[index] *= index % 7 == 6 ? 40 : 4; // past every limit
-        kernels->activate(step - 5, values, values, first, count);
+        kernels->glu(step - 5, values, values, first, count);
     }
 }
 

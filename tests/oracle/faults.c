@@ -4,37 +4,36 @@
 #include <string.h>
 
 #include "kernels/kernels.h"
-#include "kernels/select.h"
 
 enum { DROPPED_POSITION = 1024, EXPERTS = 7 };
 
 static struct kernels sound, faulty;
 
 // Only an expert's last matrix has weights for its tokens. For one thread.
-static void drop_one_expert_in_seven(const struct multiplication *job) {
-    static const float zeros[MAX_MULTIPLIED_TOKENS];
+static void drop_one_expert_in_seven(const struct matmul *job) {
+    static const float zeros[MAX_MATMUL_TOKENS];
     static int calls;
-    struct multiplication changed = *job;
+    struct matmul changed = *job;
     if (job->destination.token_weights && calls++ % EXPERTS == 0) changed.destination.token_weights = zeros;
-    sound.multiply[job->type](&changed);
+    sound.matmul[job->type](&changed);
 }
 
-static void lose_last_row_of_partial_panel(const struct multiplication *job) {
-    struct multiplication changed = *job;
+static void lose_last_row_of_partial_panel(const struct matmul *job) {
+    struct matmul changed = *job;
     changed.rows -= job->rows % PANEL_ROWS != 0;
-    sound.multiply[job->type](&changed);
+    sound.matmul[job->type](&changed);
 }
 
-static void lose_last_token_of_odd_expert_tile(const struct multiplication *job) {
-    struct multiplication changed = *job;
+static void lose_last_token_of_odd_expert_tile(const struct matmul *job) {
+    struct matmul changed = *job;
     changed.tokens -= job->destination.token_weights && job->tokens > 1 && job->tokens % 2 == 1;
-    sound.multiply[job->type](&changed);
+    sound.matmul[job->type](&changed);
 }
 
 static void drop_kv_block(struct attention *attention, const uint8_t *rows, int position, int count) {
     for (int at = 0; at < count; at += ATTENTION_STEP)
         if (position + at != DROPPED_POSITION)
-            sound.attention_absorb(attention, rows + (size_t)at * attention->row_bytes, position + at,
+            sound.attention_update(attention, rows + (size_t)at * attention->row_bytes, position + at,
                                    MIN(ATTENTION_STEP, count - at));
 }
 
@@ -47,10 +46,10 @@ const struct kernels *__wrap_kernels_select(const char *isa, struct error *error
     if (!selected || !fault) return selected;
     faulty = sound = *selected;
     for (int type = 0; type < TYPE_COUNT; type++) {
-        if (strcmp(fault, "expert") == 0) faulty.multiply[type] = drop_one_expert_in_seven;
-        if (strcmp(fault, "row-edge") == 0) faulty.multiply[type] = lose_last_row_of_partial_panel;
-        if (strcmp(fault, "token-edge") == 0) faulty.multiply[type] = lose_last_token_of_odd_expert_tile;
+        if (strcmp(fault, "expert") == 0) faulty.matmul[type] = drop_one_expert_in_seven;
+        if (strcmp(fault, "row-edge") == 0) faulty.matmul[type] = lose_last_row_of_partial_panel;
+        if (strcmp(fault, "token-edge") == 0) faulty.matmul[type] = lose_last_token_of_odd_expert_tile;
     }
-    if (strcmp(fault, "kv-block") == 0) faulty.attention_absorb = drop_kv_block;
+    if (strcmp(fault, "kv-block") == 0) faulty.attention_update = drop_kv_block;
     return &faulty;
 }

@@ -2,7 +2,7 @@
 
 #include <immintrin.h>
 
-#include "kernels/half.h"
+#include "kernels/formats/formats.h"
 
 static __m256i load(const void *words, int lane) {
     return _mm256_loadu_si256((const __m256i *)words + lane / 8);

@@ -1,5 +1,5 @@
-// In place of kernels/x86_64/features.c: the modelled CPU has everything.
-#include "kernels/x86_64/features.h"
+// In place of kernels/x86/features.c: the modelled CPU has everything.
+#include "kernels/x86/features.h"
 
 #include "tests/kernels/model/tiles.h"
 

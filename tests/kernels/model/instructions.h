@@ -1,4 +1,4 @@
-// AVX-512, AVX-VNNI and AMX on a CPU with AVX2 alone, in place of kernels/x86_64/instructions.h. SIMDe has
+// AVX-512, AVX-VNNI and AMX on a CPU with AVX2 alone, in place of kernels/x86/instructions.h. SIMDe has
 // most intrinsics; the rest follow the pseudocode in Intel's manual.
 #pragma once
 

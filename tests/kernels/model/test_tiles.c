@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 
 #include "kernels/peaks.h"
-#include "kernels/x86_64/tile_choice.h"
-#include "kernels/x86_64/trials.h"
+#include "kernels/x86/tile_choice.h"
+#include "kernels/x86/trials.h"
 #include "tests/kernels/harness.h"
 #include "tests/kernels/model/tiles.h"
 
@@ -87,7 +87,7 @@ static void the_ceilings_are_the_tiles_and_count_their_work(void **state) {
 
 static int vector_calls;
 
-static void count_call(const struct multiplication *job) {
+static void count_call(const struct matmul *job) {
     (void)job;
     vector_calls++;
 }
@@ -95,18 +95,17 @@ static void count_call(const struct multiplication *job) {
 static void tiles_take_over_at_the_chosen_count(void **state) {
     (void)state;
     struct kernels kernels = *kernels_select("avx512:dot=fp32", &(struct error){0});
-    kernels.multiply[TYPE_Q4_K] = kernels.multiply[TYPE_Q6_K] = count_call;
+    kernels.matmul[TYPE_Q4_K] = kernels.matmul[TYPE_Q6_K] = count_call;
     struct choices choices = {0};
     list_tile_choices(&choices);
     assert_true(choices_parse(&choices, "amx", ":all=never:q4_k=7", &(struct error){0}));
     settle_tile_choices(&kernels, choices.of);
     assert_int_equal(kernels.bf16_arithmetic, ARITHMETIC_FP32);
-    static const int cases[][3] = {
-        {TYPE_Q4_K, 6, 1}, {TYPE_Q4_K, 7, 0}, {TYPE_Q6_K, MAX_MULTIPLIED_TOKENS, 1}};
+    static const int cases[][3] = {{TYPE_Q4_K, 6, 1}, {TYPE_Q4_K, 7, 0}, {TYPE_Q6_K, MAX_MATMUL_TOKENS, 1}};
     for (int index = 0; index < COUNT_OF(cases); index++) {
         vector_calls = 0;
-        struct multiplication job = {.type = cases[index][0], .columns = CHUNK, .tokens = cases[index][1]};
-        kernels.multiply[job.type](&job); // of no rows
+        struct matmul job = {.type = cases[index][0], .columns = CHUNK, .tokens = cases[index][1]};
+        kernels.matmul[job.type](&job); // of no rows
         assert_int_equal(vector_calls, cases[index][2]);
     }
 }
@@ -117,20 +116,20 @@ static float challenger_result;
 
 static double fake_ticks(void) { return now; }
 
-static void take(const struct multiplication *job, double ticks, float result) {
+static void take(const struct matmul *job, double ticks, float result) {
     now += ticks;
     for (int at = 0; at < job->tokens * job->rows; at++) job->destination.values[at] = result;
 }
 
-static void incumbent(const struct multiplication *job) { take(job, 10 * job->tokens, 1); }
-static void costly_start(const struct multiplication *job) { take(job, 70 + job->tokens, challenger_result); }
-static void narrow_win(const struct multiplication *job) { take(job, 9 * job->tokens, 1); }
-static void loses_at_17(const struct multiplication *job) { take(job, job->tokens == 17 ? 200 : 1, 1); }
+static void incumbent(const struct matmul *job) { take(job, 10 * job->tokens, 1); }
+static void costly_start(const struct matmul *job) { take(job, 70 + job->tokens, challenger_result); }
+static void narrow_win(const struct matmul *job) { take(job, 9 * job->tokens, 1); }
+static void loses_at_17(const struct matmul *job) { take(job, job->tokens == 17 ? 200 : 1, 1); }
 
-static int threshold_of(void (*multiply)(const struct multiplication *job), float result) {
+static int threshold_of(void (*multiply)(const struct matmul *job), float result) {
     struct kernels sides[] = {*reference(), *reference()};
-    sides[0].multiply[TYPE_Q4_K] = multiply;
-    sides[1].multiply[TYPE_Q4_K] = incumbent;
+    sides[0].matmul[TYPE_Q4_K] = multiply;
+    sides[1].matmul[TYPE_Q4_K] = incumbent;
     challenger_result = result;
     return trial_products(&sides[0], &sides[1], TYPE_Q4_K, fake_ticks);
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/half.h"
+#include "kernels/formats/formats.h"
 
 enum { TILES = 8, ROWS = 16, WORDS = 16, ROW_BYTES = 4 * WORDS }; // of palette 1
 

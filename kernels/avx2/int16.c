@@ -1,5 +1,0 @@
-#include "kernels/avx2/vector.h"
-
-#include "kernels/avx2/int16_attention.h"
-
-void install_avx2_int16(struct kernels *kernels) { install_int16_attention(kernels); }

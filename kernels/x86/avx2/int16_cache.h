@@ -1,0 +1,192 @@
+// Turns a block of the KV cache into pairs of int16.
+#pragma once
+
+#include "kernels/x86/avx2/int16_pairs.h"
+
+enum {
+    SPAN_PAIRS = SPAN / 2,
+    PART_SPANS = 6, // of a key that one sum takes; more would leave the query too few bits
+    PART = PART_SPANS * SPAN,
+    STEP_POSITIONS = 4,
+    BLOCK_STEPS = ATTENTION_BLOCK / STEP_POSITIONS,
+};
+
+// A pair is two elements of a key that lie LANES apart. A step takes two pairs that lie LANES apart.
+struct key_part {
+    uint32_t surpluses[ATTENTION_BLOCK];
+    uint32_t spans[PART_SPANS][ATTENTION_BLOCK][SPAN_PAIRS];
+};
+
+struct paired_keys {
+    float scales[ATTENTION_BLOCK];
+    struct key_part parts[]; // the last ends with the key
+};
+
+// A pair is one element of two consecutive values. A step takes two consecutive pairs.
+struct value_strip {
+    uint32_t pairs[BLOCK_STEPS][2][LANES];
+    uint32_t surpluses[BLOCK_STEPS][LANES]; // up to and including each step
+};
+
+struct paired_values {
+    float scales[ATTENTION_BLOCK];
+    struct value_strip strips[];
+};
+
+// The keys, or the values, of a block.
+struct cached_block {
+    const uint8_t *vectors;
+    int row_bytes, size, count;
+    float inverses[ATTENTION_BLOCK];     // of the scales
+    int16_t (*factors)[ATTENTION_BLOCK]; // for each span of q8_0: its scale times that, in 128ths
+};
+
+// Of LANES positions. As integers, magnitudes sort like floats, with NaN on top.
+INLINE f32x largest_f16(const struct cached_block *block, int position) {
+    const uint8_t *vectors = block->vectors + position * block->row_bytes;
+    u32x largest[LANES];
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++) largest[lane] = (u32x){0};
+    for (int at = 0; at < 2 * block->size; at += VECTOR_BYTES) {
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            largest[lane] =
+                larger_pairs(largest[lane], load_words(vectors + lane * block->row_bytes + at) & 0x7fff7fff);
+    }
+    f32x columns[LANES];
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++) columns[lane] = (f32x)largest[lane];
+    transpose(columns);
+    u32x pairs = (u32x)columns[0];
+    UNROLL
+    for (int lane = 1; lane < LANES; lane++) pairs = larger_pairs(pairs, (u32x)columns[lane]);
+    return _mm256_cvtph_ps(narrow_to_int16((i32x)(larger_pairs(pairs, pairs << 16) >> 16)));
+}
+
+// Leaves each span's scale, as f16, where its factor will be.
+INLINE void collect_span_scales(const struct cached_block *block) {
+    for (int span = 0; span < block->size / SPAN; span++) {
+        const uint8_t *scale = block->vectors + block->size + 2 * span;
+        for (int first = 0; first < block->count; first += LANES) {
+            UNROLL
+            for (int lane = 0; lane < LANES; lane++, scale += block->row_bytes) {
+                int16_t *factor = &block->factors[span][first + lane];
+                *factor = (int16_t)read_u16(scale);
+                __asm__("" : "+m"(*factor)); // or gcc builds a vector of them, lane by lane
+            }
+        }
+    }
+}
+
+INLINE f32x largest_q8_0(const struct cached_block *block, int position) {
+    u32x largest = {0};
+    for (int span = 0; span < block->size / SPAN; span++)
+        largest = larger_words(largest, (u32x)load_f16(block->factors[span] + position) & INT32_MAX);
+    return (f32x)largest * INT8_MAX;
+}
+
+INLINE void find_scales(enum kv_type kv, struct cached_block *block, float *scales) {
+    if (kv == KV_Q8_0) collect_span_scales(block);
+    for (int first = 0; first < block->count; first += LANES) {
+        f32x some = scale_for((kv == KV_F16 ? largest_f16 : largest_q8_0)(block, first), LARGEST_CACHED);
+        store_floats(scales + first, some);
+        store_floats(block->inverses + first, 1 / some);
+    }
+    for (int span = 0; kv == KV_Q8_0 && span < block->size / SPAN; span++)
+        for (int first = 0; first < block->count; first += LANES) {
+            int16_t *factors = block->factors[span] + first;
+            store_int16(factors,
+                        round_to_integers(load_f16(factors) * load_floats(block->inverses + first) * 128));
+        }
+}
+
+// Each word takes a byte and the one LANES after it, of 16 that are repeated, times their factors.
+INLINE u32x pair_bytes(u32x bytes, u32x factors) {
+    i32x sources = lane_numbers() << 8 | (lane_numbers() + LANES) << 24 | 0x800080;
+    return (u32x)_mm256_mulhrs_epi16(_mm256_shuffle_epi8((__m256i)bytes, (__m256i)sources), (__m256i)factors);
+}
+
+// Of the 2 * LANES elements from `at` in a span.
+INLINE u32x key_pairs(enum kv_type kv, const struct cached_block *keys, int position, size_t span, int at) {
+    const uint8_t *key = keys->vectors + position * keys->row_bytes;
+    size_t first = span * SPAN + at;
+    if (kv == KV_F16)
+        return pair_up(load_f16(key + 2 * first) * keys->inverses[position],
+                       load_f16(key + 2 * (first + LANES)) * keys->inverses[position]);
+    return pair_bytes(repeat_words(4, key + first), (u32x)_mm256_set1_epi16(keys->factors[span][position]));
+}
+
+// Of the LANES elements from `at` in a span, of this value and the next.
+INLINE u32x value_pairs(enum kv_type kv, const struct cached_block *values, int position, size_t span,
+                        int at) {
+    const uint8_t *value = values->vectors + position * values->row_bytes, *next = value + values->row_bytes;
+    size_t first = span * SPAN + at;
+    if (kv == KV_F16)
+        return pair_up(load_f16(value + 2 * first) * values->inverses[position],
+                       load_f16(next + 2 * first) * values->inverses[position + 1]);
+    return pair_bytes(__builtin_shufflevector(repeat_words(2, value + first), repeat_words(2, next + first),
+                                              0, 1, 10, 11, 4, 5, 14, 15),
+                      splat_word(values->factors[span] + position));
+}
+
+INLINE void pair_keys(enum kv_type kv, const struct cached_block *keys, int first_span, struct key_part *to) {
+    int spans = MIN(PART_SPANS, keys->size / SPAN - first_span);
+    u32x surpluses[ATTENTION_BLOCK];
+    for (int position = 0; position < keys->count; position++) {
+        u32x surplus = {0};
+        for (int span = 0; span < spans; span++) {
+            u32x low = key_pairs(kv, keys, position, first_span + span, 0),
+                 high = key_pairs(kv, keys, position, first_span + span, 2 * LANES);
+            store_words(to->spans[span][position], low);
+            store_words(to->spans[span][position] + LANES, high);
+            surplus = add_surplus(surplus, low, high);
+        }
+        surpluses[position] = surplus;
+    }
+    for (int first = 0; first < keys->count; first += LANES)
+        store_words(to->surpluses + first, sum_each(surpluses + first));
+}
+
+INLINE void pair_values(enum kv_type kv, const struct cached_block *values, int size,
+                        struct value_strip *strips) {
+    for (int span = 0; span < size / SPAN; span++, strips += SPAN / LANES) {
+        u32x surpluses[SPAN / LANES] = {0};
+        for (int step = 0; step < values->count / STEP_POSITIONS; step++) {
+            u32x pairs[2][SPAN / LANES];
+            UNROLL
+            for (int strip = 0; strip < SPAN / LANES; strip++) {
+                pairs[0][strip] = value_pairs(kv, values, step * STEP_POSITIONS, span, strip * LANES);
+                pairs[1][strip] = value_pairs(kv, values, step * STEP_POSITIONS + 2, span, strip * LANES);
+            }
+            UNROLL
+            for (int strip = 0; strip < SPAN / LANES; strip++) {
+                surpluses[strip] = add_surplus(surpluses[strip], pairs[0][strip], pairs[1][strip]);
+                store_words(strips[strip].pairs[step][0], pairs[0][strip]);
+                store_words(strips[strip].pairs[step][1], pairs[1][strip]);
+                store_words(strips[strip].surpluses[step], surpluses[strip]);
+            }
+        }
+    }
+}
+
+// A value that is the start of its key takes the key's scale. The factors take the end of the keys' scratch.
+INLINE void convert_block(enum kv_type kv, const struct attention *attention, const uint8_t *rows,
+                          int count) {
+    struct paired_keys *keys = (struct paired_keys *)attention->keys;
+    struct paired_values *values = (struct paired_values *)attention->values;
+    struct cached_block block = {rows, attention->row_bytes, kv_padded(attention->key_size),
+                                 .count = (int)round_up(count, LANES)};
+    block.factors =
+        (int16_t(*)[ATTENTION_BLOCK])(attention->keys + ATTENTION_BLOCK * block.size) - block.size / SPAN;
+    find_scales(kv, &block, keys->scales);
+    for (int first = 0; first < block.size; first += PART)
+        pair_keys(kv, &block, first / SPAN, &keys->parts[first / PART]);
+    if (attention->value_offset) {
+        block.vectors += attention->value_offset;
+        block.size = kv_padded(attention->value_stored);
+        find_scales(kv, &block, values->scales);
+    } else {
+        memcpy(values->scales, keys->scales, sizeof keys->scales);
+    }
+    pair_values(kv, &block, kv_padded(attention->value_size), values->strips);
+}

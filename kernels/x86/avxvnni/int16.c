@@ -1,0 +1,5 @@
+#include "kernels/x86/avxvnni/vector.h"
+
+#include "kernels/x86/avx2/int16_attention.h"
+
+void install_avxvnni_int16(struct kernels *kernels) { install_int16_attention(kernels); }
