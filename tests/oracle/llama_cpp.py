@@ -1,6 +1,6 @@
-"""llama.cpp as the oracle: its programs, its logits and its quantiser.
+"""llama.cpp as the oracle: its logits, its tokenizer and its quantiser.
 
-LLAMA_PREFIX names the installation, and MOEBENCH_SHARED the folder with tools/llama_logits.c and vocab/.
+LLAMA_PREFIX names the folder that build-llama-cpp has filled.
 """
 
 import ctypes
@@ -14,9 +14,8 @@ import gguf
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
-SHARED = Path(os.environ.get("MOEBENCH_SHARED", ROOT.parent / "shared"))
-PREFIX = Path(os.environ.get("LLAMA_PREFIX", ROOT / "build/llama.cpp"))
-GGML = PREFIX / "lib/libggml-base.so"
+PREFIX = Path(os.environ.get("LLAMA_PREFIX", ROOT / "build/oracle"))
+SOURCE, BINARIES = PREFIX / "src", PREFIX / "build/bin"
 
 
 def run(*command: object, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:
@@ -29,10 +28,6 @@ def run(*command: object, env: Mapping[str, str] | None = None) -> subprocess.Co
     return done
 
 
-def tool(name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
-    return run(PREFIX / "bin" / name, *arguments)
-
-
 def id_list(tokens: Sequence[int]) -> str:
     return ",".join(map(str, tokens))
 
@@ -43,27 +38,43 @@ def quantise(values: np.ndarray, kind: gguf.GGMLQuantizationType) -> np.ndarray:
     block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     packed = np.empty((rows, columns // block * block_bytes), np.uint8)
     sizes = map(ctypes.c_int64, (0, rows, columns))
-    ctypes.CDLL(str(GGML)).ggml_quantize_chunk(int(kind), values.ctypes, packed.ctypes, *sizes, None)
+    ggml = ctypes.CDLL(str(BINARIES / "libggml-base.so"))
+    ggml.ggml_quantize_chunk(int(kind), values.ctypes, packed.ctypes, *sizes, None)
     return packed
 
 
 class Oracle:
-    """Logits from llama_logits.c, computed once for each file and list of tokens."""
+    """Builds llama_driver.c in a folder, and runs it. logits() computes once for each file and list of tokens."""
 
-    def __init__(self, folder: Path, edits: Mapping[str, str] | None = None) -> None:
-        """`edits` replace text in a copy of the source, to run llama.cpp with other settings."""
-        source = (SHARED / "tools/llama_logits.c").read_text()
-        for old, new in (edits or {}).items():
-            assert old in source, old
-            source = source.replace(old, new)
-        self.program, self.output = folder / "llama_logits", folder / "logits.f32"
-        copy, lib = folder / "llama_logits.c", PREFIX / "lib"
-        copy.write_text(source)
-        run("cc", copy, f"-I{PREFIX}/include", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lllama", "-o", self.program)
-        self.logits = functools.cache(self.compute)
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        headers = [f"-I{SOURCE}/include", f"-I{SOURCE}/ggml/include"]
+        library = [f"-L{BINARIES}", f"-Wl,-rpath,{BINARIES}", "-lllama"]
+        run("cc", "-Wall", Path(__file__).with_name("llama_driver.c"), *headers, *library, "-o", folder / "driver")
+        self.logits = functools.cache(self.exact_logits)
 
-    def compute(self, model: Path, tokens: tuple[int, ...]) -> np.ndarray:
+    def ask(self, *arguments: object) -> str:
         # Without its Hadamard rotation, llama.cpp's q8_0 cache is plain q8_0. Waiting threads sleep.
         settings = {"LLAMA_ATTN_ROT_DISABLE": "1", "OMP_WAIT_POLICY": "passive"}
-        run(self.program, model, id_list(tokens), self.output, env=settings)
-        return np.fromfile(self.output, np.float32).reshape(len(tokens), -1)
+        return run(self.folder / "driver", *arguments, env=settings).stdout
+
+    def kernel_logits(self, model: Path, tokens: tuple[int, ...], kv: str = "f32") -> np.ndarray:
+        """By llama.cpp's kernels for the file's types, which round the activations as moebench's do."""
+        self.ask("logits", model, id_list(tokens), self.folder / "logits.f32", kv)
+        return np.fromfile(self.folder / "logits.f32", np.float32).reshape(len(tokens), -1)
+
+    def exact_logits(self, model: Path, tokens: tuple[int, ...]) -> np.ndarray:
+        """llama.cpp first expands the weights to f32, so these have no rounding of their own on any CPU."""
+        expanded = self.folder / "expanded.gguf"
+        self.ask("quantise", model, expanded, int(gguf.LlamaFileType.ALL_F32))
+        try:
+            return self.kernel_logits(expanded, tokens)
+        finally:
+            expanded.unlink()
+
+    def quantise_file(self, model: Path, out: Path, quant: str) -> Path:
+        self.ask("quantise", model, out, int(gguf.LlamaFileType[f"MOSTLY_{quant.upper()}"]))
+        return out
+
+    def tokens(self, model: Path, text: Path, parse_special: bool = True) -> list[int]:
+        return [int(word) for word in self.ask("tokenize", model, text, "yes" if parse_special else "no").split()]

@@ -1,15 +1,13 @@
 """Every architecture and tensor type against llama.cpp."""
 
-import json
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from agreement import ISAS, Q8_CACHE_ALLOWANCE, TOKENS, Disagreement, ModelFile, token_errors
+from agreement import ISAS, Q8_CACHE_ALLOWANCE, TOKENS, Disagreement, token_errors
 from architectures import ARCHITECTURES
-from llama_cpp import GGML, SHARED, Oracle, run, tool
+from tiny_models import Type, write_model
 
 TYPES = "f32 f16 bf16 q8_0 q4_0 q4_1 q5_0 q5_1 iq4_nl mxfp4 q2_k q3_k q4_k q5_k q6_k iq4_xs".split()
 ROUTED = [name for name, model in ARCHITECTURES.items() if model.experts]
@@ -67,36 +65,26 @@ def test_q8_cache_with_quantised_weights(check, tiny, name, batch):
     check(tiny(name, "q4_k_m"), "-ub", batch, kv="q8_0")
 
 
-def test_q8_cache_allowance_is_the_oracles_own_noise(tiny, oracle, tmp_path):
-    quantised = Oracle(tmp_path, {"ATTN_TYPE_DISABLED": "ATTN_TYPE_ENABLED", "GGML_TYPE_F32": "GGML_TYPE_Q8_0"})
+def test_q8_cache_allowance_is_the_oracles_own_noise(tiny, oracle):
     path = tiny("qwen3moe").path
-    noise = np.median(token_errors(quantised.logits(path, TOKENS), oracle.logits(path, TOKENS)))
+    noise = np.median(token_errors(oracle.kernel_logits(path, TOKENS, "q8_0"), oracle.logits(path, TOKENS)))
     assert Q8_CACHE_ALLOWANCE / 2 < noise < Q8_CACHE_ALLOWANCE
 
 
-AWKWARD = {"hidden": 512, "heads": 6, "kv_heads": 2, "experts": 24, "used": 5, "expert_ffn": 352, "vocab": 1003}
-SHARED_SHAPES = {
-    "qwen3-30b-a3b": AWKWARD,
-    "mixtral-8x7b": AWKWARD | {"head_dim": 64, "experts": 7, "used": 7, "ffn": 352},
-    "llama-3-8b": AWKWARD | {"experts": 0, "used": 0, "ffn": 352},
-    "kimi-k2": AWKWARD | {"q_rank": 256, "ffn": 352, "experts": 12},
-}
-
-
-@pytest.mark.parametrize("quant", ["f32", "q4_k_m", "q4_0"])
-@pytest.mark.parametrize("shape", SHARED_SHAPES)
-def test_files_of_a_second_writer(check, folder, shape, quant):
-    sizes, path = SHARED_SHAPES[shape], folder / f"{shape}-{quant}.gguf"
-    options = ["--shape", shape, "--layers", 3, "--set", json.dumps(sizes), "--quant", quant, "--sharp"]
-    run(sys.executable, SHARED / "tools/make_gguf.py", "--ggml", GGML, *options, "-o", path)
-    file = ModelFile(path, quant != "f32", latent="q_rank" in sizes, routes=sizes["used"] < sizes["experts"])
+@pytest.mark.parametrize("quant", ["q4_k_m", "q4_0"])
+@pytest.mark.parametrize("name, all_used", [("qwen3moe", False), ("mixtral", True), ("llama3", False), ("kimi", False)])
+def test_files_that_llama_cpp_quantised(check, oracle, tiny, folder, name, all_used, quant):
+    """These have the mixes of types, and the metadata, that its quantiser gives to real files."""
+    source = tiny(name, all_used=all_used)
+    path = oracle.quantise_file(source.path, folder / f"{name}-mixed-{quant}.gguf", quant)
+    file = replace(source, path=path, quantised=True)
     check(file)
     check(file, "-ub", 1)
 
 
 def test_split_file(tiny, oracle, folder):
-    whole = tiny("qwen3moe", "q4_k_m")
-    tool("llama-gguf-split", "--split-max-tensors", 7, whole.path, folder / "split")
+    whole = tiny("qwen3moe", "q4_k")
+    write_model(replace(ARCHITECTURES["qwen3moe"], types=(Type.Q4_K,)), folder / "split.gguf", shard_tensors=7)
     shards = sorted(folder.glob("split-*.gguf"))
     assert len(shards) > 3
     ours = replace(whole, path=shards[0]).logits(TOKENS)

@@ -1,6 +1,7 @@
-"""The tokenizers against llama.cpp's test vectors, and against llama-tokenize on mixed text."""
+"""The tokenizers against llama.cpp's test vectors, and against its tokenizer on mixed text."""
 
 import json
+import os
 import random
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 import regex
 
 from agreement import moebench
-from llama_cpp import SHARED, tool
+from llama_cpp import ROOT, SOURCE
 from tiny_models import finish
 
 FAMILIES = (
@@ -45,18 +46,18 @@ PUBLISHED_PATTERNS = {
 
 
 def vocabulary_file(name):
-    return SHARED / f"vocab/ggml-vocab-{name}.gguf"
+    return SOURCE / f"models/ggml-vocab-{name}.gguf"
 
 
 def ours(model, *options):
     return json.loads(moebench("tokenize", "-m", model, "--json", *options).stdout)
 
 
-def assert_same_tokens(model, text, folder, *options):
+def assert_same_tokens(oracle, model, text, folder, *options):
     path = folder / "text.txt"
     path.write_bytes(text.encode())
-    theirs = tool("llama-tokenize", "-m", model, "-f", path, "--ids", "--no-escape", "--log-disable", *options)
-    assert ours(model, "-f", path, "--keep-crlf", *options) == json.loads(theirs.stdout)
+    theirs = oracle.tokens(model, path, parse_special="--no-parse-special" not in options)
+    assert ours(model, "-f", path, "--keep-crlf", *options) == theirs
 
 
 def mixed_text(family=None, more=()):
@@ -64,9 +65,12 @@ def mixed_text(family=None, more=()):
     return "".join(random.Random(1).choices(parts, k=6000))
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "deepseek-llm"])
-def test_vectors(name):
-    model = vocabulary_file(name)
+VECTORS = [*map(vocabulary_file, "gpt-2 llama-spm llama-bpe qwen2 refact starcoder deepseek-llm".split())]
+VECTORS += sorted(Path(os.environ.get("MOEBENCH_SHARED", ROOT.parent / "shared")).glob("vocab/*.gguf"))  # if any
+
+
+@pytest.mark.parametrize("model", VECTORS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_vectors(model):
     texts = Path(f"{model}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
     expected = Path(f"{model}.out").read_text().splitlines()
     assert len(texts) == len(expected) > 40
@@ -76,9 +80,9 @@ def test_vectors(name):
 
 @pytest.mark.parametrize("options", [[], ["--no-parse-special"]])
 @pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "deepseek-llm"])
-def test_real_vocabularies_on_mixed_text(name, options, tmp_path):
+def test_real_vocabularies_on_mixed_text(oracle, name, options, tmp_path):
     specials = ["<s>", "</s>", "<|endoftext|>", "<｜end▁of▁sentence｜>", "▁"]
-    assert_same_tokens(vocabulary_file(name), mixed_text(name, specials), tmp_path, *options)
+    assert_same_tokens(oracle, vocabulary_file(name), mixed_text(name, specials), tmp_path, *options)
 
 
 def write_telling_vocabulary(path, family, text):
@@ -102,11 +106,11 @@ def write_telling_vocabulary(path, family, text):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_pre_tokenizer(family, tmp_path):
+def test_pre_tokenizer(oracle, family, tmp_path):
     text = mixed_text(family)
     model = write_telling_vocabulary(tmp_path / "vocabulary.gguf", family, text)
-    assert_same_tokens(model, text, tmp_path)
-    assert_same_tokens(model, text, tmp_path, "--no-parse-special")
+    assert_same_tokens(oracle, model, text, tmp_path)
+    assert_same_tokens(oracle, model, text, tmp_path, "--no-parse-special")
 
 
 @pytest.mark.parametrize("family", PUBLISHED_PATTERNS)

@@ -1,4 +1,4 @@
-"""Trained checkpoints, downloaded by name, converted here and quantised by llama-quantize."""
+"""Trained checkpoints, downloaded by name, converted here and quantised by llama.cpp."""
 
 import functools
 import json
@@ -10,7 +10,7 @@ import pytest
 
 from agreement import ModelFile, moebench
 from convert import convert
-from llama_cpp import Oracle, tool
+from llama_cpp import BINARIES, run
 
 REPOSITORIES = {
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -28,22 +28,15 @@ FILES = [("smollm2", "q8_0"), ("smollm2", "q4_0"), slow("granite", "q4_0")]
 
 
 @pytest.fixture(scope="module")
-def trained(folder):
+def trained(folder, oracle):
     @functools.cache
     def trained_file(name, quant):
         path = folder / f"{name}-{quant}.gguf"
         if quant == "bf16":
             return convert(REPOSITORIES[name], path)
-        tool("llama-quantize", trained_file(name, "bf16"), path, quant)
-        return path
+        return oracle.quantise_file(trained_file(name, "bf16"), path, quant)
 
     return trained_file
-
-
-@pytest.fixture(scope="module")
-def integer_oracle(tmp_path_factory):
-    """Below 32 tokens a pass, llama.cpp leaves BLAS for its own kernels, which quantise activations as ours do."""
-    return Oracle(tmp_path_factory.mktemp("oracle"), {"params.n_threads =": "params.n_ubatch = 31; params.n_threads ="})
 
 
 def text_tokens(model):
@@ -62,31 +55,47 @@ def divergence(reference, logits):
 
 
 @pytest.mark.parametrize("name", ["smollm2", slow("granite")])
-def test_tokens(trained, name):
+def test_tokens(trained, oracle, name):
     model = trained(name, "bf16")
-    theirs = tool("llama-tokenize", "-m", model, "-f", TEXT, "--ids", "--no-escape", "--log-disable")
-    assert list(text_tokens(model)) == json.loads(theirs.stdout)
+    assert list(text_tokens(model)) == oracle.tokens(model, TEXT)
 
 
 @pytest.mark.parametrize("batch", [512, 1], ids=["prefill", "decode"])
 @pytest.mark.parametrize("name, quant", FILES)
-def test_divergence_is_no_more_than_llama_cpps(trained, oracle, integer_oracle, name, quant, batch):
+def test_divergence_is_no_more_than_llama_cpps(trained, oracle, name, quant, batch):
     model = trained(name, quant)
     tokens = text_tokens(model)[1000:1128]
     reference = oracle.logits(trained(name, "bf16"), tokens)
     ours = divergence(reference, ModelFile(model, True, vocabulary=reference.shape[1]).logits(tokens, "-ub", batch))
-    theirs = divergence(reference, integer_oracle.logits(model, tokens))
+    theirs = divergence(reference, oracle.kernel_logits(model, tokens))
     print(f"{model.name}: divergence from BF16 {ours:.5f}, llama.cpp's {theirs:.5f}")
     assert ours <= 1.2 * theirs
 
 
-@pytest.mark.parametrize("name, quant, chunks", [slow("smollm2", "q8_0", 14), ("smollm2", "q4_0", 4)])
-def test_perplexity_is_within_one_percent(trained, name, quant, chunks):
-    options = ["-m", trained(name, quant), "-f", TEXT, "-c", 512, "--chunks", chunks]
-    ours = json.loads(moebench("perplexity", *options, "--json").stdout)
-    log = tool("llama-perplexity", *options, "-b", 512, "--no-warmup")
-    value, error = map(float, re.search(r"PPL = ([\d.]+) \+/- ([\d.]+)", log.stdout + log.stderr).groups())
-    print(f"{name}-{quant}: perplexity {ours['perplexity']:.4f}, llama-perplexity's {value:.4f}")
+def perplexity_of_logits(oracle, model, chunks):
+    """llama-perplexity's method, which scores the second half of each chunk. The tool itself is slow to build."""
+    losses = []
+    for chunk in np.reshape(text_tokens(model)[: 512 * chunks], (chunks, 512)):
+        scores = log_softmax(oracle.kernel_logits(model, tuple(chunk))[256:511])
+        losses.extend(-scores[np.arange(255), chunk[257:]])
+    value = np.exp(np.mean(losses))
+    return value, value * np.std(losses, ddof=1) / np.sqrt(len(losses))
+
+
+def perplexity_of_tool(oracle, model, chunks):
+    log = run(BINARIES / "llama-perplexity", "-m", model, "-f", TEXT, "-c", 512, "-b", 512, "--chunks", chunks)
+    return map(float, re.search(r"PPL = ([\d.]+) \+/- ([\d.]+)", log.stdout + log.stderr).groups())
+
+
+@pytest.mark.parametrize(
+    "name, quant, chunks, theirs",
+    [slow("smollm2", "q8_0", 14, perplexity_of_tool), ("smollm2", "q4_0", 4, perplexity_of_logits)],
+)
+def test_perplexity_is_within_one_percent(trained, oracle, name, quant, chunks, theirs):
+    model = trained(name, quant)
+    ours = json.loads(moebench("perplexity", "-m", model, "-f", TEXT, "-c", 512, "--chunks", chunks, "--json").stdout)
+    value, error = theirs(oracle, model, chunks)
+    print(f"{name}-{quant}: perplexity {ours['perplexity']:.4f}, llama.cpp's {value:.4f}")
     assert ours["perplexity"] == pytest.approx(value, rel=0.01)
     assert ours["standard_error"] == pytest.approx(error, rel=0.03)
 

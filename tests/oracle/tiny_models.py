@@ -143,13 +143,19 @@ def block_count(m: Model) -> int:
     return m.layers + int(m.keys.get("nextn_predict_layers", 0))
 
 
-def tensors(m: Model) -> Iterator[Tensor]:
+def unscaled_tensors(m: Model) -> Iterator[Tensor]:
     yield Tensor("token_embd.weight", (m.vocabulary, m.hidden), 0.0, 4.0, may_quantise=True)
     yield norm("output_norm", m.hidden)
     if "tied" not in m.extras:
         yield matrix("output", m.vocabulary, m.hidden)
     for layer in range(block_count(m)):
         yield from (tensor._replace(name=f"blk.{layer}.{tensor.name}") for tensor in block(m, layer))
+
+
+def tensors(m: Model) -> Iterator[Tensor]:
+    for tensor in unscaled_tensors(m):
+        gain = m.gains.get(tensor.name.split(".")[-2], 1.0)
+        yield tensor._replace(mean=gain * tensor.mean, deviation=gain * tensor.deviation)
 
 
 def attention_keys(m: Model) -> dict[str, int]:
@@ -226,8 +232,8 @@ def finish(out: gguf.GGUFWriter) -> None:
     out.close()
 
 
-def write_model(m: Model, path: Path) -> Path:
-    out = gguf.GGUFWriter(path, m.arch)
+def write_model(m: Model, path: Path, shard_tensors: int = 0) -> Path:
+    out = gguf.GGUFWriter(path, m.arch, split_max_tensors=shard_tensors)
     out.add_tokenizer_model("no_vocab")
     add_keys(out, metadata(m))
     if "rope_divisors" in m.extras:
@@ -241,8 +247,6 @@ def write_model(m: Model, path: Path) -> Path:
         dealt += tensor.may_quantise
         if tensor.shape[-1] % gguf.GGML_QUANT_SIZES[kind][0]:
             kind = Type.Q5_0  # as llama-quantize does for Q4_K
-        gain = m.gains.get(tensor.name.split(".")[-2], 1.0)
-        values = random_values(tensor._replace(mean=gain * tensor.mean, deviation=gain * tensor.deviation), kind, rng)
-        out.add_tensor(tensor.name, values, raw_dtype=kind)
+        out.add_tensor(tensor.name, random_values(tensor, kind, rng), raw_dtype=kind)
     finish(out)
     return path
