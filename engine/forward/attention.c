@@ -1,14 +1,17 @@
-// An item of the division is a block of the queries that share a sequence and a KV head, and a unit one step
-// of its context. In decode, which waits for memory, a block is an item on every node, over the pages there.
-// A block that ends up in several pieces is merged after a barrier.
-#include "engine/forward/pass.h"
-
+// Flash attention, shared out over the team. An item of the schedule is a block of the queries that share a
+// sequence and a KV head, and a unit is ATTENTION_STEP positions of its context. In decode, which waits for
+// memory, a block is an item on every node, over the pages there. A block that ends up in several pieces is
+// merged after a barrier.
 #include <math.h>
 #include <string.h>
 
-#include "engine/model/model.h"
+#include "engine/forward/pass.h"
 
 enum {
+    LEAST_BLOCK_ROWS = 8,
+    MOST_BLOCK_ROWS = 256,
+    BLOCK_FLOATS = 1 << 17,       // of a block's queries and outputs, which then stay in the L2 cache
+    SPREAD_ROWS_PER_THREAD = 256, // outputs of attention over one node's part of a context
     BLOCKS_PER_WORKER = 4,
     TASKS_PER_WORKER = 16,
     PAGE_STEPS = PAGE_POSITIONS / ATTENTION_STEP,
@@ -16,131 +19,178 @@ enum {
     LEAST_MERGED_VALUES = 32,
 };
 
-struct step {
+// Row r of a segment is head r % gqa_group of its token r / gqa_group.
+struct query_block {
+    int sequence, first_token, kv_head;
+    struct range rows;
+};
+
+struct attention_step {
     struct pass *pass;
+    const struct attention_scratch *scratch;
+    const struct state *cache;
     struct heads queries, outputs;
-    int group; // heads that share a KV head
+    int gqa_group; // heads that share a KV head
     int block_rows, blocks;
     int nodes; // that a block is spread over
-    struct division division;
+    struct schedule schedule;
 };
+
+static int most_block_rows(const struct state_layout *cache) {
+    int fitting = BLOCK_FLOATS / (cache->key_size + cache->value_size);
+    return MIN(MOST_BLOCK_ROWS, MAX(1, fitting / QUERY_TILE) * QUERY_TILE);
+}
+
+struct attention_scratch attention_take_scratch(struct mixer_scratch *scratch,
+                                                const struct layer_spec *spec) {
+    const struct context_size *size = scratch->size;
+    const struct state_layout *cache = &spec->states[STATE_KV];
+    struct arena *own = &scratch->own;
+    int64_t queries = (int64_t)size->batch * spec->heads;
+    int64_t partial_rows = SLOTS_PER_WORKER * MIN(most_block_rows(cache), queries) + SPREAD_ROWS_PER_THREAD;
+    size_t blocks = (size_t)size->sequences * spec->kv_heads + queries / LEAST_BLOCK_ROWS;
+    struct attention_scratch taken = {
+        .partial_outputs = take_rows(&scratch->shared, partial_rows * size->threads, cache->value_size + 1)};
+    taken.attention = arena_take(own, sizeof *taken.attention);
+    taken.blocks = arena_take(own, blocks * sizeof *taken.blocks);
+    taken.sets = arena_take(own, blocks * scratch->nodes * sizeof *taken.sets);
+    taken.merged_pieces = arena_take(own, (size->threads + scratch->nodes) * sizeof *taken.merged_pieces);
+
+    size_t vector_bytes = sizeof(float) * kv_padded(MAX(MAX(cache->key_size, cache->value_size),
+                                                        MAX(spec->key_size, spec->value_size)));
+    struct attention measured, *attention = taken.attention ? taken.attention : &measured;
+    attention->queries = arena_take(own, MAX_ATTENTION_ROWS * vector_bytes);
+    attention->outputs = arena_take(own, MAX_ATTENTION_ROWS * vector_bytes);
+    attention->keys = arena_take(own, ATTENTION_BLOCK * vector_bytes);
+    attention->values = arena_take(own, ATTENTION_BLOCK * vector_bytes);
+    return taken;
+}
+
+void attention_store(const struct pass *pass, int token, int head, const float *key, const float *value) {
+    struct token_place place = pass->shared->tokens[token];
+    const struct state *cache = pass_state(pass, STATE_KV);
+    kv_row_store(cache->layout, cache->kv, pass->kernels, key, value,
+                 kv_cache_row(cache, place.sequence, head, place.position));
+}
 
 static bool is_decode(const struct pass *pass) { return pass->tokens == pass->batch->segment_count; }
 
-static int choose_block_rows(const struct step *step) {
+static int choose_block_rows(const struct attention_step *step) {
     const struct pass *pass = step->pass;
-    int workers = pass->worker->count, rows = most_block_rows(pass->hparams);
+    int workers = pass->worker->count, rows = most_block_rows(step->cache->layout);
     if (!is_decode(pass)) {
-        int share = pass->tokens * pass->hparams->heads / (workers > 1 ? BLOCKS_PER_WORKER * workers : 1);
-        return MIN(MIN(rows, pass->tokens * step->group), MAX(1, share / BAND_ROWS) * BAND_ROWS);
+        int share = pass->tokens * pass->spec->heads / (workers > 1 ? BLOCKS_PER_WORKER * workers : 1);
+        return MIN(MIN(rows, pass->tokens * step->gqa_group), MAX(1, share / QUERY_TILE) * QUERY_TILE);
     }
     int64_t positions = 0; // of all sequences and KV heads
     for (int token = 0; token < pass->tokens; token++)
-        positions += (int64_t)pass->hparams->kv_heads *
-                     MIN(pass->shared->tokens[token].position + 1, pass->own->attention.window);
-    for (rows = MIN(rows, step->group); rows > LEAST_BLOCK_ROWS;
+        positions += (int64_t)pass->spec->kv_heads *
+                     MIN(pass->shared->tokens[token].position + 1, step->scratch->attention->window);
+    for (rows = MIN(rows, step->gqa_group); rows > LEAST_BLOCK_ROWS;
          rows = (int)round_up(rows / 2, LEAST_BLOCK_ROWS)) {
-        int64_t blocks = divide_up(step->group, rows);
-        if (blocks * pass->tokens * pass->hparams->kv_heads >= workers ||
+        int64_t blocks = divide_up(step->gqa_group, rows);
+        if (blocks * pass->tokens * pass->spec->kv_heads >= workers ||
             blocks * positions >= (int64_t)workers * rows * POSITIONS_PER_ROW)
             break;
     }
     return rows;
 }
 
-static void list_blocks(struct step *step) {
+static void list_blocks(struct attention_step *step) {
     const struct batch *batch = step->pass->batch;
     int first_token = 0;
     for (const struct segment *segment = batch->segments; segment < batch->segments + batch->segment_count;
          first_token += segment++->count)
-        for (int head = 0, rows = segment->count * step->group; head < step->pass->hparams->kv_heads; head++)
+        for (int head = 0, rows = segment->count * step->gqa_group; head < step->pass->spec->kv_heads; head++)
             for (int first = 0; first < rows; first += step->block_rows)
-                step->pass->own->query_blocks[step->blocks++] = (struct query_block){
+                step->scratch->blocks[step->blocks++] = (struct query_block){
                     segment->sequence, first_token, head, {first, MIN(rows, first + step->block_rows)}};
 }
 
-static int token_of(const struct step *step, const struct query_block *block, int row) {
-    return block->first_token + (block->rows.first + row) / step->group;
+static int token_of(const struct attention_step *step, const struct query_block *block, int row) {
+    return block->first_token + (block->rows.first + row) / step->gqa_group;
 }
 
-static int head_of(const struct step *step, const struct query_block *block, int row) {
-    return block->kv_head * step->group + (block->rows.first + row) % step->group;
+static int head_of(const struct attention_step *step, const struct query_block *block, int row) {
+    return block->kv_head * step->gqa_group + (block->rows.first + row) % step->gqa_group;
 }
 
 // What a block's queries see on one node: the first of every `nodes` pages in a range of positions.
-static struct range positions_on(const struct step *step, const struct query_block *block, int node) {
+static struct range positions_on(const struct attention_step *step, const struct query_block *block,
+                                 int node) {
     const struct pass *pass = step->pass;
-    int first = pass->shared->tokens[token_of(step, block, 0)].position + 1 - pass->own->attention.window;
+    int first =
+        pass->shared->tokens[token_of(step, block, 0)].position + 1 - step->scratch->attention->window;
     int end = pass->shared->tokens[token_of(step, block, range_length(block->rows) - 1)].position + 1;
     if (step->nodes == 1) return (struct range){MAX(0, first) / ATTENTION_STEP * ATTENTION_STEP, end};
-    int first_node = kv_cache_first_node(&pass->context->cache, pass->layer, block->sequence, block->kv_head);
+    int first_node = state_first_node(step->cache, block->sequence, block->kv_head);
     return (struct range){(node - first_node + step->nodes) % step->nodes * PAGE_POSITIONS, end};
 }
 
-static void divide(struct step *step) {
+static void make_schedule(struct attention_step *step) {
     struct pass *pass = step->pass;
-    int nodes = pass->context->cache.nodes;
+    int nodes = step->cache->nodes;
     bool has_room =
         (int64_t)nodes * step->blocks * step->block_rows <= SPREAD_ROWS_PER_THREAD * pass->worker->count;
-    step->nodes = is_decode(pass) && !layer_window(pass->hparams, pass->layer) && has_room ? nodes : 1;
+    step->nodes = is_decode(pass) && !step->cache->layout->window && has_room ? nodes : 1;
     for (int node = 0, round = step->nodes * PAGE_STEPS; node < step->nodes; node++)
         for (int index = 0; index < step->blocks; index++) {
-            const struct query_block *block = &pass->own->query_blocks[index];
+            const struct query_block *block = &step->scratch->blocks[index];
             int steps = (int)divide_up(MAX(0, range_length(positions_on(step, block, node))), ATTENTION_STEP);
-            pass->own->lots[node * step->blocks + index] =
-                (struct lot){.items = steps > 0,
-                             .units = steps / round * PAGE_STEPS + MIN(PAGE_STEPS, steps % round),
-                             .unit_cost = divide_up(range_length(block->rows), LEAST_BLOCK_ROWS)};
+            step->scratch->sets[node * step->blocks + index] =
+                (struct item_set){.items = steps > 0,
+                                  .units = steps / round * PAGE_STEPS + MIN(PAGE_STEPS, steps % round),
+                                  .unit_cost = divide_up(range_length(block->rows), LEAST_BLOCK_ROWS)};
         }
-    step->division = division_make(pass->worker, pass->own->lots, step->nodes, step->blocks);
+    step->schedule = schedule_make(pass->worker, step->scratch->sets, step->nodes, step->blocks);
 }
 
-// A block's pieces in turn; start with `*piece` zero but for its lot.
-static bool next_piece(const struct step *step, struct piece *piece) {
+// A block's pieces in turn; start with `*piece` zero but for its set.
+static bool next_piece(const struct attention_step *step, struct piece *piece) {
     int node = piece->node, unit = piece->units.end;
-    while (node < step->nodes && unit == division_lot(&step->division, node, piece->lot)->units)
+    while (node < step->nodes && unit == schedule_set(&step->schedule, node, piece->set)->units)
         node++, unit = 0;
-    if (node < step->nodes) *piece = division_piece(&step->division, node, piece->lot, 0, unit);
+    if (node < step->nodes) *piece = schedule_piece(&step->schedule, node, piece->set, 0, unit);
     return node < step->nodes;
 }
 
-static bool is_in_pieces(const struct step *step, int block) {
-    struct piece piece = {.lot = block};
+static bool is_in_pieces(const struct attention_step *step, int block) {
+    struct piece piece = {.set = block};
     next_piece(step, &piece);
     return next_piece(step, &piece);
 }
 
 // A row for each of the piece's queries: its output, then its log denominator.
-static struct rows partial_outputs(const struct step *step, struct piece piece) {
-    struct rows all = step->pass->shared->partial_outputs;
-    int slot = piece.slot != UNCUT
+static struct rows partial_outputs(const struct attention_step *step, struct piece piece) {
+    struct rows all = step->scratch->partial_outputs;
+    int slot = piece.slot != NO_SLOT
                    ? piece.slot
-                   : SLOTS_PER_WORKER * step->pass->worker->count + piece.node * step->blocks + piece.lot;
+                   : SLOTS_PER_WORKER * step->pass->worker->count + piece.node * step->blocks + piece.set;
     return (struct rows){row_at(all, (int64_t)slot * step->block_rows), all.stride};
 }
 
-static void absorb(const struct step *step, const struct query_block *block, struct piece piece) {
+static void read_cache(const struct attention_step *step, const struct query_block *block,
+                       struct piece piece) {
     struct pass *pass = step->pass;
-    struct attention *attention = &pass->own->attention;
+    struct attention *attention = step->scratch->attention;
     struct range seen = positions_on(step, block, piece.node);
     for (int unit = piece.units.first, steps; unit < piece.units.end; unit += steps) {
         int position = seen.first + unit / PAGE_STEPS * step->nodes * PAGE_POSITIONS +
                        unit % PAGE_STEPS * ATTENTION_STEP;
         steps = MIN(piece.units.end - unit, PAGE_STEPS - position / ATTENTION_STEP % PAGE_STEPS);
         int count = MIN(steps * ATTENTION_STEP, seen.end - position);
-        const uint8_t *rows =
-            kv_cache_row(&pass->context->cache, pass->layer, block->sequence, block->kv_head, position);
+        const uint8_t *rows = kv_cache_row(step->cache, block->sequence, block->kv_head, position);
         pass_observe(pass, rows, (size_t)count * attention->row_bytes);
         pass->kernels->attention_update(attention, rows, position, count);
     }
 }
 
 static void run_piece(void *state, struct piece piece) {
-    const struct step *step = state;
+    const struct attention_step *step = state;
     struct pass *pass = step->pass;
-    struct attention *attention = &pass->own->attention;
-    const struct query_block *block = &pass->own->query_blocks[piece.lot];
-    bool is_partial = is_in_pieces(step, piece.lot);
+    struct attention *attention = step->scratch->attention;
+    const struct query_block *block = &step->scratch->blocks[piece.set];
+    bool is_partial = is_in_pieces(step, piece.set);
     const float *queries[MOST_BLOCK_ROWS];
     float *outputs[MOST_BLOCK_ROWS];
     int rows = attention->rows = range_length(block->rows);
@@ -151,26 +201,26 @@ static void run_piece(void *state, struct piece piece) {
             is_partial ? row_at(partial_outputs(step, piece), row) : head_at(step->outputs, token, head);
         attention->positions[row] = pass->shared->tokens[token].position;
     }
-    pass->kernels->attention_begin(attention, queries, pass->hparams->attention_scale * (float)M_LOG2E);
+    pass->kernels->attention_begin(attention, queries, pass->spec->attention_scale * (float)M_LOG2E);
 
-    struct piece first = {.lot = piece.lot};
+    struct piece first = {.set = piece.set};
     const float *sinks = pass_vector(pass, ROLE_SINKS); // one more score in the softmax, with no value
     bool has_sinks = sinks && piece.units.first == 0 && next_piece(step, &first) && first.node == piece.node;
     for (int row = 0; has_sinks && row < rows; row++) {
         attention->maximums[row] = sinks[head_of(step, block, row)] * (float)M_LOG2E;
         attention->sums[row] = 1;
     }
-    absorb(step, block, piece);
+    read_cache(step, block, piece);
     pass->kernels->attention_finish(attention, outputs);
     for (int row = 0; is_partial && row < rows; row++)
         outputs[row][attention->value_size] = attention->maximums[row] + log2f(attention->sums[row]);
 }
 
 // Each piece's output counts by its share of the softmax's denominator.
-static void merge_row(const struct step *step, const float *const *pieces, int count, int row,
+static void merge_row(const struct attention_step *step, const float *const *pieces, int count, int row,
                       struct range values, float *output) {
-    size_t offset = row * step->pass->shared->partial_outputs.stride,
-           denominator = offset + cached_value_size(step->pass->hparams);
+    size_t offset = row * step->scratch->partial_outputs.stride,
+           denominator = offset + step->scratch->attention->value_size;
     float largest = LOWEST_SCORE, total = 0;
     for (int piece = 0; piece < count; piece++) largest = MAX(largest, pieces[piece][denominator]);
     for (int piece = 0; piece < count; piece++) total += exp2f(pieces[piece][denominator] - largest);
@@ -181,46 +231,51 @@ static void merge_row(const struct step *step, const float *const *pieces, int c
 }
 
 // The team shares out [blocks][rows][slices of a row], with as many slices as keep it busy.
-static void merge_pieces(const struct step *step) {
+static void merge_pieces(const struct attention_step *step) {
     struct pass *pass = step->pass;
-    int size = cached_value_size(pass->hparams), rows = step->blocks * step->block_rows;
+    int size = step->scratch->attention->value_size, rows = step->blocks * step->block_rows;
     int slices = MAX(1, MIN(pass->worker->count / rows, size / LEAST_MERGED_VALUES)),
         per_block = step->block_rows * slices;
     struct range mine = pass_share(pass, rows * slices);
     for (int item = mine.first, end; item < mine.end; item = end) {
         int index = item / per_block, count = 0;
-        const struct query_block *block = &pass->own->query_blocks[index];
-        for (struct piece piece = {.lot = index}; next_piece(step, &piece);)
-            pass->own->merged_pieces[count++] = partial_outputs(step, piece).values;
+        const struct query_block *block = &step->scratch->blocks[index];
+        for (struct piece piece = {.set = index}; next_piece(step, &piece);)
+            step->scratch->merged_pieces[count++] = partial_outputs(step, piece).values;
         end = MIN(mine.end, (index + 1) * per_block);
         for (int row;
              count > 1 && item < end && (row = item % per_block / slices) < range_length(block->rows); item++)
-            merge_row(step, pass->own->merged_pieces, count, row, even_part(size, item % slices, slices),
+            merge_row(step, step->scratch->merged_pieces, count, row, even_part(size, item % slices, slices),
                       head_at(step->outputs, token_of(step, block, row), head_of(step, block, row)));
     }
     pass_barrier(pass);
 }
 
-static void count(struct pass *pass, int block_rows) {
+static void count_work(struct pass *pass, int block_rows) {
     for (const struct segment *segment = pass->batch->segments;
          segment < pass->batch->segments + pass->batch->segment_count; segment++) {
         struct pass_size size = {1, segment->count, pass->context->sequences[segment->sequence].length,
                                  pass->context->size.kv};
-        count_attention(pass->work, pass->hparams, pass->layer, size,
-                        pass->kernels->attention_arithmetic(size.kv, block_rows));
+        count_attention(pass_counts(pass, OPERATOR_ATTENTION), pass->spec, size,
+                        pass->kernels->attention_arithmetic(size.kv, block_rows), false);
     }
 }
 
-void attend(struct pass *pass, struct heads queries, struct heads outputs) {
+void attend(struct pass *pass, const struct attention_scratch *scratch, struct heads queries,
+            struct heads outputs) {
     pass_charge(pass, OPERATOR_ATTENTION);
-    pass->own->attention.window =
-        layer_window(pass->hparams, pass->layer) ? pass->hparams->window : INT32_MAX;
-    struct step step = {pass, queries, outputs, .group = pass->hparams->heads / pass->hparams->kv_heads};
+    const struct state *cache = pass_state(pass, STATE_KV);
+    const struct state_layout *layout = cache->layout;
+    attention_describe_cache(scratch->attention, cache->kv, layout->key_size, layout->value_size,
+                             layout->value_is_in_key);
+    if (layout->window) scratch->attention->window = layout->window;
+    struct attention_step step = {pass,    scratch, cache,
+                                  queries, outputs, .gqa_group = pass->spec->heads / pass->spec->kv_heads};
     step.block_rows = choose_block_rows(&step);
-    if (pass_counts(pass)) count(pass, step.block_rows);
+    if (pass_leads(pass)) count_work(pass, step.block_rows);
     list_blocks(&step);
-    divide(&step);
-    division_run(&step.division, TASKS_PER_WORKER, run_piece, &step);
+    make_schedule(&step);
+    schedule_run(&step.schedule, TASKS_PER_WORKER, run_piece, &step);
     int whole = 0;
     while (whole < step.blocks && !is_in_pieces(&step, whole)) whole++;
     pass_barrier(pass);

@@ -1,3 +1,4 @@
+// Sequences in flight, and the batches that extend them.
 
 #include <assert.h>
 #include <stdlib.h>
@@ -14,20 +15,21 @@ static bool open_scratch(struct context *context, struct error *error) {
     shared_scratch_place(&context->shared, &context->arena, model, &context->size);
     if (!arena_open(&context->arena, topology, -1, context->arena.used, error)) return false;
     shared_scratch_place(&context->shared, &context->arena, model, &context->size);
-    for (struct seat *seat = context->seats; seat < context->seats + context->size.threads; seat++) {
-        worker_scratch_place(&seat->scratch, &seat->arena, model, &context->size, context->weights->nodes);
-        if (!arena_open(&seat->arena, topology, -1, seat->arena.used, error)) return false;
-        worker_scratch_place(&seat->scratch, &seat->arena, model, &context->size, context->weights->nodes);
+    for (struct worker_state *state = context->workers; state < context->workers + context->size.threads;
+         state++) {
+        worker_scratch_place(&state->scratch, &state->arena, model, &context->size, context->weights->nodes);
+        if (!arena_open(&state->arena, topology, -1, state->arena.used, error)) return false;
+        worker_scratch_place(&state->scratch, &state->arena, model, &context->size, context->weights->nodes);
     }
     return true;
 }
 
 static void touch_pages(struct worker *worker, void *argument) {
     struct context *context = argument;
-    numa_touch_arenas(&context->weights->numa, context->cache.arenas, worker);
+    numa_touch_arenas(&context->weights->numa, context->states.arenas, worker);
     arena_touch(&context->arena, worker->index, worker->count);
-    struct range seats = even_part(context->size.threads, worker->index, worker->count);
-    for (int seat = seats.first; seat < seats.end; seat++) arena_touch(&context->seats[seat].arena, 0, 1);
+    struct range mine = even_part(context->size.threads, worker->index, worker->count);
+    for (int index = mine.first; index < mine.end; index++) arena_touch(&context->workers[index].arena, 0, 1);
 }
 
 struct context *context_create(const struct weights *weights, const struct kernels *kernels,
@@ -37,11 +39,13 @@ struct context *context_create(const struct weights *weights, const struct kerne
     *context = (struct context){.weights = weights,
                                 .kernels = kernels,
                                 .size = *size,
-                                .seats = allocate(size->threads, sizeof *context->seats),
+                                .workers = allocate(size->threads, sizeof *context->workers),
                                 .sequences = allocate(size->sequences, sizeof *context->sequences),
                                 .frequencies = rope_frequencies(weights, size->positions)};
+    for (int sequence = 0; sequence < size->sequences; sequence++)
+        context->sequences[sequence].index = sequence;
     uint64_t kv_budget = plan->kv_fold > 1 ? plan->kv_bytes : UINT64_MAX;
-    if (!kv_cache_open(&context->cache, &weights->model->hparams, size, kv_budget, &weights->numa, error) ||
+    if (!states_open(&context->states, &weights->model->hparams, size, kv_budget, &weights->numa, error) ||
         !open_scratch(context, error)) {
         context_free(context);
         return NULL;
@@ -52,12 +56,12 @@ struct context *context_create(const struct weights *weights, const struct kerne
 
 void context_free(struct context *context) {
     if (!context) return;
-    for (int seat = 0; seat < context->size.threads; seat++) arena_close(&context->seats[seat].arena);
+    for (int index = 0; index < context->size.threads; index++) arena_close(&context->workers[index].arena);
     arena_close(&context->arena);
-    kv_cache_close(&context->cache);
+    states_close(&context->states);
     free(context->frequencies);
     free(context->sequences);
-    free(context->seats);
+    free(context->workers);
     free(context);
 }
 
@@ -83,8 +87,8 @@ static const float *run_batch(struct context *context, struct team *team, const 
     team_run(team, forward_pass, &batch);
     double now = clock_seconds();
     for (int worker = 0, workers = team_size(team); worker < workers; worker++) {
-        struct seat *seat = seat_of(context, worker, workers);
-        seat->work.operators[OPERATOR_WAITING].seconds += (now - seat->finished) / workers;
+        struct worker_state *state = worker_state(context, worker, workers);
+        state->work.operators[OPERATOR_WAITING].seconds += (now - state->finished) / workers;
     }
     context->tokens_run += batch.tokens;
     for (const struct segment *segment = segments; segment < segments + segment_count; segment++) {
@@ -114,47 +118,55 @@ int context_length(const struct context *context, int sequence) {
     return context->sequences[sequence].length;
 }
 
+static bool rewind_sequence(struct context *context, struct sequence *sequence, int length) {
+    assert(length <= sequence->longest);
+    if (!states_rewind(&context->states, *sequence, length)) return false;
+    *sequence = (struct sequence){sequence->index, length, length ? sequence->longest : 0};
+    return true;
+}
+
 void context_truncate(struct context *context, int sequence, int length) {
-    assert(length <= context->sequences[sequence].longest);
-    context->sequences[sequence].length = length;
-    if (length == 0) context->sequences[sequence].longest = 0;
+    bool is_within_rewind = rewind_sequence(context, &context->sequences[sequence], length);
+    assert(is_within_rewind);
+    (void)is_within_rewind;
 }
 
 int context_reuse_prefix(struct context *context, struct segment prompt) {
-    const struct sequence *sequence = &context->sequences[prompt.sequence];
+    struct sequence *sequence = &context->sequences[prompt.sequence];
     const int32_t *cached = history(context, prompt.sequence);
     int common = 0;
     while (common < MIN(sequence->length, prompt.count - 1) && cached[common] == prompt.tokens[common])
         common++;
-    if (!kv_cache_still_holds(&context->cache, common, sequence->longest)) common = 0;
-    context_truncate(context, prompt.sequence, common);
-    return common;
+    if (!rewind_sequence(context, sequence, common)) context_truncate(context, prompt.sequence, 0);
+    return sequence->length;
 }
 
 void context_fill(struct context *context, struct team *team, int depth) {
     assert(depth <= context->size.positions);
-    if (depth) kv_cache_fill(&context->cache, context->kernels, team, depth);
+    if (depth) states_fill(&context->states, context->kernels, team, depth);
     for (int sequence = 0; sequence < context->size.sequences; sequence++) {
-        context->sequences[sequence] = (struct sequence){depth, depth};
+        context->sequences[sequence] = (struct sequence){sequence, depth, depth};
         memset(history(context, sequence), -1, depth * sizeof(int32_t));
     }
 }
 
 struct work context_take_work(struct context *context) {
     struct work total = {0};
-    for (struct seat *seat = context->seats; seat < context->seats + context->size.threads; seat++) {
-        work_add(&total, &seat->work, 1);
-        seat->work = (struct work){0};
+    for (struct worker_state *state = context->workers; state < context->workers + context->size.threads;
+         state++) {
+        work_add(&total, &state->work, 1);
+        state->work = (struct work){0};
     }
     return total;
 }
 
 double context_take_local_share(struct context *context) {
     double all = 0, local = 0;
-    for (struct seat *seat = context->seats; seat < context->seats + context->size.threads; seat++) {
-        all += seat->weight_bytes;
-        local += seat->local_weight_bytes;
-        seat->weight_bytes = seat->local_weight_bytes = 0;
+    for (struct worker_state *state = context->workers; state < context->workers + context->size.threads;
+         state++) {
+        all += state->weight_bytes;
+        local += state->local_weight_bytes;
+        state->weight_bytes = state->local_weight_bytes = 0;
     }
     return all > 0 ? local / all : 1;
 }

@@ -1,77 +1,189 @@
-// The gated feed-forward: a dense one, or routed experts beside shared ones.
-#include "engine/forward/pass.h"
+// The forward step of the gated feed-forward: a dense one, or routed experts beside shared ones.
+#include <math.h>
+#include <string.h>
 
-static struct range slots_of(const struct pass *pass, int expert) {
+#include "engine/forward/matmul.h"
+
+// For a feed-forward that every token passes through, if the layer has it.
+static void add_gate_and_up(struct pass *pass, struct matmul_list *list, enum role gate, enum role up,
+                            struct rows input) {
+    if (pass_matrix(pass, gate)->pool)
+        matmuls_add(pass, list,
+                    (struct matmul_op){{pass_matrix(pass, gate), pass_matrix(pass, up)},
+                                       .tokens = pass->tokens,
+                                       .input = input,
+                                       .destination = into(pass->shared->hidden)});
+}
+
+static void run_dense(struct pass *pass, struct rows input, struct destination output) {
+    struct matmul_list list = matmuls_begin(pass);
+    add_gate_and_up(pass, &list, ROLE_GATE, ROLE_UP, input);
+    matmuls_quantise(pass, &list);
+    matmuls_run(pass, list);
+    project(pass, ROLE_DOWN, pass->shared->hidden, output);
+}
+
+const struct block_kind dense_block = {.run = run_dense, .first_operator = OPERATOR_EXPERTS};
+
+// ---- The router
+
+static const float LEAST_WEIGHT_SUM = 0x1p-14F;
+
+// The indices of the `wanted` largest values, largest first. Distinct whatever the values, NaN included.
+static void find_largest(const float *values, int count, int wanted, int32_t *indices) {
+    for (int index = 0; index < count; index++) {
+        if (index >= wanted && !(values[index] > values[indices[wanted - 1]])) continue;
+        int place = MIN(index, wanted - 1);
+        for (; place > 0 && values[index] > values[indices[place - 1]]; place--)
+            indices[place] = indices[place - 1];
+        indices[place] = index;
+    }
+}
+
+static float sum_of(const float *values, int count) {
+    float sum = 0;
+    for (int index = 0; index < count; index++) sum += values[index];
+    return sum;
+}
+
+static void softmax(const struct kernels *kernels, float *values, int count) {
+    float largest = values[0];
+    for (int index = 1; index < count; index++) largest = MAX(largest, values[index]);
+    kernels->exp2(values, (float)M_LOG2E, largest * (float)-M_LOG2E, count);
+    kernels->axpby(values, 1 / sum_of(values, count), values, 0, count);
+}
+
+static void sigmoid(const struct kernels *kernels, float *values, int count) {
+    kernels->exp2(values, (float)-M_LOG2E, 0, count);
+    for (int index = 0; index < count; index++) values[index] = 1 / (1 + values[index]);
+}
+
+// Ranks the groups by their two best experts and rules out the experts of all but the best groups.
+static void keep_best_groups(const struct hparams *hparams, float *ranks, float *group_ranks) {
+    int size = hparams->experts / hparams->expert_groups;
+    for (int group = 0; group < hparams->expert_groups; group++) {
+        int32_t best[2] = {0};
+        find_largest(ranks + group * size, size, MIN(2, size), best);
+        group_ranks[group] = ranks[group * size + best[0]] + ranks[group * size + best[1]];
+    }
+    for (int group = 0; group < hparams->expert_groups; group++) {
+        int better = 0;
+        for (int other = 0; other < hparams->expert_groups; other++)
+            better += group_ranks[other] > group_ranks[group] ||
+                      (group_ranks[other] == group_ranks[group] && other < group);
+        for (int expert = 0; better >= hparams->expert_groups_used && expert < size; expert++)
+            ranks[group * size + expert] = -INFINITY;
+    }
+}
+
+static void choose_experts(const struct pass *pass, int token, int32_t *experts, float *weights) {
+    const struct hparams *hparams = pass->hparams;
+    int count = hparams->experts, used = hparams->experts_used;
+    float *scores = pass->own->scores, *ranks = scores + count;
+    memcpy(scores, row_at(pass->shared->router_logits, token), count * sizeof *scores);
+    if (hparams->gating == GATING_SOFTMAX) softmax(pass->kernels, scores, count);
+    if (hparams->gating == GATING_SIGMOID) sigmoid(pass->kernels, scores, count);
+
+    memcpy(ranks, scores, count * sizeof *scores);
+    if (pass_vector(pass, ROLE_CHOICE_BIAS))
+        pass->kernels->axpby(ranks, 1, pass_vector(pass, ROLE_CHOICE_BIAS), 1, count);
+    if (hparams->expert_groups > 1) keep_best_groups(hparams, ranks, ranks + count);
+    find_largest(ranks, count, used, experts);
+    if (pass->context->routing)
+        routing_choose(pass->context->routing, pass->layer, pass->context->tokens_run + token, experts);
+
+    for (int choice = 0; choice < used; choice++) weights[choice] = scores[experts[choice]];
+    if (hparams->gating == GATING_SOFTMAX_OF_CHOSEN) softmax(pass->kernels, weights, used);
+    float sum = hparams->renormalises ? fmaxf(LEAST_WEIGHT_SUM, sum_of(weights, used)) : 1;
+    for (int choice = 0; choice < used; choice++) weights[choice] *= hparams->expert_scale / sum;
+}
+
+// A counting sort, which keeps each expert's tokens in order.
+static void sort_by_expert(const struct pass *pass, const struct token_buffers *chosen) {
+    int experts = pass->hparams->experts, used = pass->hparams->experts_used;
+    int32_t *starts = pass->own->expert_starts;
+    memset(starts, 0, (experts + 1) * sizeof *starts);
+    for (int choice = 0; choice < pass->tokens * used; choice++) starts[chosen->choices[choice]]++;
+    for (int expert = 0; expert < experts; expert++) starts[expert + 1] += starts[expert];
+    for (int token = pass->tokens - 1; token >= 0; token--)
+        for (int choice = token * used; choice < (token + 1) * used; choice++) {
+            int row = --starts[chosen->choices[choice]];
+            pass->own->sorted_tokens[row] = token;
+            pass->own->sorted_weights[row] = chosen->choice_weights[choice];
+        }
+}
+
+// Leaves the choices sorted by expert in the worker's expert_starts, sorted_tokens and sorted_weights.
+static void route_tokens(struct pass *pass, struct rows input) {
+    project(pass, ROLE_ROUTER, input, into(pass->shared->router_logits));
+    struct token_step step = token_step_begin(pass);
+    for (int token = step.tokens.first; token < step.tokens.end; token++) {
+        int first = token * pass->hparams->experts_used;
+        choose_experts(pass, token, step.buffers->choices + first, step.buffers->choice_weights + first);
+    }
+    token_step_end(pass);
+    sort_by_expert(pass, step.buffers);
+
+    if (!pass_leads(pass)) return;
+    pass->self->work.routed_layers++;
+    for (int expert = 0; expert < pass->hparams->experts; expert++)
+        pass->self->work.distinct_experts +=
+            pass->own->expert_starts[expert + 1] > pass->own->expert_starts[expert];
+    const struct observer *observer = &pass->context->observer;
+    if (observer->routed) observer->routed(observer->state, pass->layer, pass->tokens, step.buffers->choices);
+}
+
+// ---- The experts
+
+// In the order sorted by expert.
+static struct range rows_of(const struct pass *pass, int expert) {
     return (struct range){pass->own->expert_starts[expert], pass->own->expert_starts[expert + 1]};
 }
 
-static struct rows from_row(struct rows rows, int row) {
-    return (struct rows){row_at(rows, row), rows.stride};
-}
-
-// `gate` names the matrices that every token passes through: dense or shared.
-static void widen(struct pass *pass, struct rows normed, enum role gate, int experts) {
-    struct product_list list = products_begin(pass);
-    if (pass_matrix(pass, gate)->pool)
-        products_add(pass, &list,
-                     (struct product){.matrix = pass_matrix(pass, gate),
-                                      .up = pass_matrix(pass, gate + 1),
-                                      .tokens = pass->tokens,
-                                      .input = normed,
-                                      .destination = into(pass->shared->hidden)});
-    struct product routed = {.matrix = pass_matrix(pass, ROLE_EXPERT_GATE),
-                             .up = pass_matrix(pass, ROLE_EXPERT_UP),
-                             .input = normed};
-    if (experts) product_prepare_all(pass, &routed);
-    products_prepare(pass, &list);
-    for (int expert = 0; expert < experts; expert++) {
-        struct range slots = slots_of(pass, expert);
-        if (slots.first == slots.end) continue;
-        routed.copy = expert;
-        routed.tokens = slots.end - slots.first;
-        routed.input_rows = pass->own->sorted_tokens + slots.first;
-        routed.destination = into(from_row(pass->shared->routed_hidden, slots.first));
-        products_add(pass, &list, routed);
-    }
-    products_run(pass, list);
-}
-
-static void sum_experts(struct pass *pass) {
-    struct product_list list = products_begin(pass);
-    if (pass_matrix(pass, ROLE_SHARED_DOWN)->pool)
-        products_add(pass, &list,
-                     (struct product){.matrix = pass_matrix(pass, ROLE_SHARED_DOWN),
-                                      .tokens = pass->tokens,
-                                      .input = pass->shared->hidden,
-                                      .destination = into_residual(pass)});
+static void experts_gate_and_up(struct pass *pass, struct rows input) {
+    struct matmul_list list = matmuls_begin(pass);
+    add_gate_and_up(pass, &list, ROLE_SHARED_GATE, ROLE_SHARED_UP, input);
+    struct matmul_op routed = {{pass_matrix(pass, ROLE_EXPERT_GATE), pass_matrix(pass, ROLE_EXPERT_UP)},
+                               .input = input};
+    matmul_quantise_rows(pass, &routed);
+    matmuls_quantise(pass, &list);
     for (int expert = 0; expert < pass->hparams->experts; expert++) {
-        struct range slots = slots_of(pass, expert);
-        if (slots.first == slots.end) continue;
-        struct destination weighted = into_residual(pass);
-        weighted.token_rows = pass->own->sorted_tokens + slots.first;
-        weighted.token_weights = pass->own->sorted_weights + slots.first;
-        products_add(pass, &list,
-                     (struct product){.matrix = pass_matrix(pass, ROLE_EXPERT_DOWN),
-                                      .copy = expert,
-                                      .tokens = slots.end - slots.first,
-                                      .input = from_row(pass->shared->routed_hidden, slots.first),
-                                      .destination = weighted});
+        struct range rows = rows_of(pass, expert);
+        if (!range_length(rows)) continue;
+        routed.copy = expert;
+        routed.tokens = range_length(rows);
+        routed.input_rows = pass->own->sorted_tokens + rows.first;
+        routed.destination = into(from_row(pass->shared->routed_hidden, rows.first));
+        matmuls_add(pass, &list, routed);
     }
-    products_prepare(pass, &list);
-    products_run_summed(pass, list);
+    matmuls_run(pass, list);
 }
 
-void feed_forward_block(struct pass *pass) {
-    bool routed = layer_is_routed(pass->hparams, pass->layer);
-    pass_charge(pass, routed ? OPERATOR_ROUTER : OPERATOR_EXPERTS);
-    struct rows normed = pass_normalise(pass, pass->shared->residual, pass->hparams->hidden, ROLE_FFN_NORM);
-    if (routed) {
-        route_tokens(pass, normed);
-        pass_charge(pass, OPERATOR_EXPERTS);
-        widen(pass, normed, ROLE_SHARED_GATE, pass->hparams->experts);
-        sum_experts(pass);
-    } else {
-        widen(pass, normed, ROLE_GATE, 0);
-        project(pass, ROLE_DOWN, pass->shared->hidden, into_residual(pass));
+static void experts_down(struct pass *pass, struct destination output) {
+    struct matmul_list list = matmuls_begin(pass);
+    matmuls_add_role(pass, &list, ROLE_SHARED_DOWN, pass->shared->hidden, output);
+    for (int expert = 0; expert < pass->hparams->experts; expert++) {
+        struct range rows = rows_of(pass, expert);
+        if (!range_length(rows)) continue;
+        struct destination weighted = output;
+        weighted.token_rows = pass->own->sorted_tokens + rows.first;
+        weighted.token_weights = pass->own->sorted_weights + rows.first;
+        matmuls_add(pass, &list,
+                    (struct matmul_op){{pass_matrix(pass, ROLE_EXPERT_DOWN)},
+                                       expert,
+                                       range_length(rows),
+                                       .input = from_row(pass->shared->routed_hidden, rows.first),
+                                       .destination = weighted});
     }
+    matmuls_quantise(pass, &list);
+    matmuls_run_summed(pass, list, output);
 }
+
+static void run_moe(struct pass *pass, struct rows input, struct destination output) {
+    route_tokens(pass, input);
+    pass_charge(pass, OPERATOR_EXPERTS);
+    experts_gate_and_up(pass, input);
+    experts_down(pass, output);
+}
+
+const struct block_kind moe_block = {.run = run_moe, .first_operator = OPERATOR_ROUTER};

@@ -1,11 +1,15 @@
-#include "engine/forward/pass.h"
-
+// The forward pass, for every architecture.
 #include <string.h>
 
-#include "engine/model/model.h"
-#include "kernels/formats/formats.h"
+#include "engine/forward/matmul.h"
+
+const struct block_kind *const mixer_blocks[MIXER_COUNT] = {
+    [MIXER_GQA] = &gqa_block, [MIXER_MLA] = &mla_block};
+static const struct block_kind *const ffn_blocks[FFN_COUNT] = {
+    [FFN_DENSE] = &dense_block, [FFN_MOE] = &moe_block};
 
 static void embed_tokens(struct pass *pass) {
+    pass_charge(pass, OPERATOR_EMBEDDING);
     const struct hparams *hparams = pass->hparams;
     const struct matrix *table = pass_matrix(pass, ROLE_EMBEDDING);
     const struct tensor *tensor = table->pool->tensor;
@@ -18,20 +22,28 @@ static void embed_tokens(struct pass *pass) {
         unpack_row(tensor->type, panel, place.id % PANEL_ROWS, hparams->hidden, row);
         if (hparams->embedding_scale != 1)
             pass->kernels->axpby(row, hparams->embedding_scale, row, 0, hparams->hidden);
-        rope_rotation(hparams, pass->context->frequencies, place.position,
-                      row_at(pass->shared->rotations, token));
+        rope_prepare(pass, token);
     }
-    if (pass_counts(pass))
-        count_matrix(pass->work, tensor, ROLE_EMBEDDING, (double)pass->tokens / hparams->vocabulary, 0,
-                     ARITHMETIC_FP32);
+    if (pass_leads(pass))
+        count_matmul(pass_counts(pass, OPERATOR_EMBEDDING), tensor,
+                     (double)pass->tokens / hparams->vocabulary, 0, ARITHMETIC_FP32);
     pass_barrier(pass);
+}
+
+// residual += block(norm(residual))
+static void add_block(struct pass *pass, const struct block_kind *block, enum role norm) {
+    struct destination residual = into(pass->shared->residual);
+    residual.scale = pass->hparams->residual_scale;
+    residual.accumulates = true;
+    pass_charge(pass, block->first_operator);
+    block->run(pass, pass_rms_norm(pass, pass->shared->residual, pass->hparams->hidden, norm), residual);
 }
 
 // Nothing attends after the last layer, so only the tokens that get logits need its feed-forward.
 static void keep_output_tokens(struct pass *pass) {
     const struct batch *batch = pass->batch;
     if (batch->outputs == pass->tokens) return;
-    for (int output = 0, last = -1; pass_counts(pass) && output < batch->outputs; output++) {
+    for (int output = 0, last = -1; pass_leads(pass) && output < batch->outputs; output++) {
         last += batch->segments[output].count;
         memmove(row_at(pass->shared->residual, output), row_at(pass->shared->residual, last),
                 pass->hparams->hidden * sizeof(float));
@@ -46,35 +58,36 @@ static void compute_logits(struct pass *pass) {
     struct destination logits = into(pass->shared->logits);
     logits.scale = 1 / pass->hparams->logit_divisor;
     project(pass, ROLE_LM_HEAD,
-            pass_normalise(pass, pass->shared->residual, pass->hparams->hidden, ROLE_FINAL_NORM), logits);
+            pass_rms_norm(pass, pass->shared->residual, pass->hparams->hidden, ROLE_FINAL_NORM), logits);
+}
+
+static struct pass begin_pass(struct worker *worker, const struct batch *batch) {
+    const struct context *context = batch->context;
+    struct worker_state *self = worker_state(context, worker->index, worker->count);
+    return (struct pass){.worker = worker,
+                         .batch = batch,
+                         .context = context,
+                         .hparams = &context->weights->model->hparams,
+                         .kernels = context->kernels,
+                         .shared = &context->shared,
+                         .self = self,
+                         .own = &self->scratch,
+                         .layer = NO_LAYER,
+                         .tokens = batch->tokens,
+                         .charged = OPERATOR_WAITING,
+                         .charged_until = batch->started};
 }
 
 void forward_pass(struct worker *worker, void *argument) {
-    const struct batch *batch = argument;
-    struct context *context = batch->context;
-    struct seat *seat = seat_of(context, worker->index, worker->count);
-    struct pass pass = {.worker = worker,
-                        .batch = batch,
-                        .context = context,
-                        .hparams = &context->weights->model->hparams,
-                        .kernels = context->kernels,
-                        .shared = &context->shared,
-                        .seat = seat,
-                        .own = &seat->scratch,
-                        .work = &seat->work,
-                        .layer = NO_LAYER,
-                        .tokens = batch->tokens,
-                        .charged = OPERATOR_WAITING,
-                        .charged_until = batch->started,
-                        .share = 1.0 / worker->count};
-    pass_charge(&pass, OPERATOR_EMBEDDING);
+    struct pass pass = begin_pass(worker, argument);
     embed_tokens(&pass);
     for (pass.layer = 0; pass.layer < pass.hparams->layers; pass.layer++) {
-        attention_block(&pass);
+        pass.spec = &pass.hparams->specs[pass.layer];
+        add_block(&pass, mixer_blocks[pass.spec->mixer], ROLE_ATTENTION_NORM);
         if (pass.layer == pass.hparams->layers - 1) keep_output_tokens(&pass);
-        if (pass.tokens) feed_forward_block(&pass);
+        if (pass.tokens) add_block(&pass, ffn_blocks[pass.spec->ffn], ROLE_FFN_NORM);
     }
     if (pass.tokens) compute_logits(&pass);
     pass_charge(&pass, OPERATOR_WAITING);
-    seat->finished = pass.charged_until;
+    pass.self->finished = pass.charged_until;
 }

@@ -1,19 +1,16 @@
-// Runs a model.
+// Runs a model: contexts, the forward pass, and choices of experts that replace the router's.
 #pragma once
 
 #include <stdio.h>
 
-#include "common/base.h"
-#include "common/error.h"
 #include "engine/memory/memory.h"
-#include "engine/model/model.h"
-#include "kernels/kernels.h"
 
 // ---- Choices of experts that stand in for the router's: uniform, skewed, or replayed from a trace.
 
 struct routing;
 
 // `kind` is "model", "uniform", "zipf:S" or "trace:FILE". "model" succeeds and sets *routing to NULL.
+// `hparams` outlives the result.
 bool routing_open(const char *kind, const struct hparams *hparams, uint64_t seed, struct routing **routing,
                   struct error *error);
 void routing_close(struct routing *routing);
@@ -37,7 +34,7 @@ void routing_trace_free(struct routing_trace *trace);
 // The caller checks the stream for errors.
 void routing_trace_write(const struct routing_trace *trace, FILE *stream);
 
-// ---- Sequences in flight: their KV cache, and the forward pass that extends them.
+// ---- Sequences in flight: their states, and the forward pass that extends them.
 
 struct context;
 
@@ -69,6 +66,9 @@ const float *context_forward(struct context *context, struct team *team, const s
 const float *context_prefill(struct context *context, struct team *team, struct segment segment);
 
 int context_length(const struct context *context, int sequence);
+
+// Goes back to 0, or by up to size->rewind tokens. Call it with the present length before the passes to take
+// back.
 void context_truncate(struct context *context, int sequence, int length);
 
 // The prompt cache: truncates the sequence to what it shares with the prompt and returns that length.

@@ -1,30 +1,25 @@
-// Lists products and prepares their operands. engine/schedule.c runs them.
-#include "engine/forward/pass.h"
+// Lists matmuls, quantises their inputs, and calls the kernels. matmul_team.c shares them out.
+#include "engine/forward/matmul.h"
 
+#include <assert.h>
 #include <string.h>
 
-#include "engine/model/model.h"
-
-static void count(struct pass *pass, const struct matrix *matrix, int tokens) {
-    if (matrix && pass_counts(pass))
-        count_matrix(pass->work, matrix->pool->tensor, matrix->pool->role, 1, tokens,
-                     pass->kernels->bf16_arithmetic);
-}
-
-void products_add(struct pass *pass, struct product_list *list, struct product product) {
-    count(pass, product.matrix, product.tokens);
-    count(pass, product.up, product.tokens);
-    int blocks = (int)divide_up(product.tokens, MAX_MATMUL_TOKENS);
+void matmuls_add(struct pass *pass, struct matmul_list *list, struct matmul_op op) {
+    for (int which = 0; pass_leads(pass) && which < op_matrices(&op); which++)
+        count_matmul(pass_counts(pass, role_operator(op_pool(&op)->role)), op.matrices[which]->pool->tensor,
+                     1, op.tokens, pass->kernels->bf16_arithmetic);
+    int blocks = (int)divide_up(op.tokens, MAX_MATMUL_TOKENS);
+    assert(list->count + blocks <= pass->own->most_ops);
     for (int index = 0; index < blocks; index++) {
-        struct range tokens = even_part(product.tokens, index, blocks);
-        struct product *block = &list->products[list->count++];
+        struct range tokens = even_part(op.tokens, index, blocks);
+        struct matmul_op *block = &list->ops[list->count++];
         struct destination *to = &block->destination;
-        *block = product;
+        *block = op;
         block->tokens = tokens.end - tokens.first;
         if (block->input_rows)
             block->input_rows += tokens.first;
         else
-            block->input.values = row_at(product.input, tokens.first);
+            block->input.values = row_at(op.input, tokens.first);
         if (to->token_rows)
             to->token_rows += tokens.first;
         else
@@ -33,109 +28,197 @@ void products_add(struct pass *pass, struct product_list *list, struct product p
     }
 }
 
-static void prepare(const struct pass *pass, const struct product *product, int side, struct range tokens,
-                    struct range chunks) {
-    enum tensor_type type = product_type(product, side);
-    struct activations whole = product->operands[side]->activations;
-    size_t bytes = chunk_bytes(type_traits[type]), row_bytes = product_chunks(product).end * bytes;
-    int first = chunks.first * CHUNK, end = MIN(product_extent(product).columns, chunks.end * CHUNK);
+void matmuls_add_role(struct pass *pass, struct matmul_list *list, enum role role, struct rows input,
+                      struct destination destination) {
+    if (pass_matrix(pass, role)->pool)
+        matmuls_add(pass, list,
+                    (struct matmul_op){{pass_matrix(pass, role)},
+                                       .tokens = pass->tokens,
+                                       .input = input,
+                                       .destination = destination});
+}
+
+static struct range op_chunks(const struct matmul_op *op) {
+    return (struct range){0, (int)divide_up(op_extent(op).columns, CHUNK)};
+}
+
+static void quantise(const struct pass *pass, const struct matmul_op *op, int which, struct range tokens,
+                     struct range chunks) {
+    enum tensor_type type = op_type(op, which);
+    struct activations whole = op->inputs[which]->activations;
+    size_t bytes = chunk_bytes(type_traits[type]), row_bytes = op_chunks(op).end * bytes;
+    int first = chunks.first * CHUNK, end = MIN(op_extent(op).columns, chunks.end * CHUNK);
     for (int token = tokens.first; first < end && token < tokens.end; token++) {
         uint8_t *own = whole.chunks + token * bytes;
-        int row = product->input_rows ? product->input_rows[token] : token;
-        if (!product->prepared[side]) {
+        int row = op->input_rows ? op->input_rows[token] : token;
+        if (!op->quantised_rows[which]) {
             pass->kernels->quantise[type](
-                type, row_at(product->input, row) + first, end - first,
+                type, row_at(op->input, row) + first, end - first,
                 (struct activations){own + chunks.first * whole.chunk_stride, whole.chunk_stride});
             continue;
         }
         const uint8_t *next =
-            product->prepared[side] + product->input_rows[MIN(token + 2, tokens.end - 1)] * row_bytes;
+            op->quantised_rows[which] + op->input_rows[MIN(token + 2, tokens.end - 1)] * row_bytes;
         for (int chunk = chunks.first; chunk < chunks.end; chunk++) {
             prefetch_bytes(next + chunk * bytes, (int)bytes);
             memcpy(own + chunk * whole.chunk_stride,
-                   product->prepared[side] + row * row_bytes + chunk * bytes, bytes);
+                   op->quantised_rows[which] + row * row_bytes + chunk * bytes, bytes);
         }
     }
 }
 
-void product_prepare_tokens(const struct pass *pass, const struct product *product, int side,
-                            struct range tokens) {
-    product->operands[side]->ready = product_chunks(product);
-    prepare(pass, product, side, tokens, product_chunks(product));
+void op_quantise_tokens(const struct pass *pass, const struct matmul_op *op, int which, struct range tokens) {
+    op->inputs[which]->ready = op_chunks(op);
+    quantise(pass, op, which, tokens, op_chunks(op));
 }
 
-void product_need_chunks(const struct pass *pass, const struct product *product, int side,
-                         struct range chunks) {
-    struct range *ready = &product->operands[side]->ready, tokens = {0, product->tokens};
+// Quantises those of `chunks` that are not ready.
+static void need_chunks(const struct pass *pass, const struct matmul_op *op, int which, struct range chunks) {
+    struct range *ready = &op->inputs[which]->ready, tokens = {0, op->tokens};
     if (!range_length(*ready)) *ready = (struct range){chunks.first, chunks.first};
     if (chunks.first < ready->first)
-        prepare(pass, product, side, tokens, (struct range){chunks.first, ready->first});
-    if (chunks.end > ready->end) prepare(pass, product, side, tokens, (struct range){ready->end, chunks.end});
+        quantise(pass, op, which, tokens, (struct range){chunks.first, ready->first});
+    if (chunks.end > ready->end) quantise(pass, op, which, tokens, (struct range){ready->end, chunks.end});
     *ready = (struct range){MIN(ready->first, chunks.first), MAX(ready->end, chunks.end)};
 }
 
-void product_prepare_all(const struct pass *pass, struct product *product) {
-    struct token_step step = token_step_begin(pass, pass->tokens);
-    for (int side = 0; side < 2; side++) {
-        bool is_twin = product_shares_operand(product, side);
-        uint8_t *memory = step.buffers->expert_operands[is_twin ? 0 : side];
-        product->prepared[side] = memory;
-        const struct tensor *tensor = product_matrix(product, side)->pool->tensor;
+void matmul_quantise_rows(const struct pass *pass, struct matmul_op *op) {
+    struct token_step step = token_step_begin(pass);
+    for (int which = 0; which < 2; which++) {
+        bool is_reused = op_reuses_gate_input(op, which);
+        uint8_t *memory = step.buffers->expert_inputs[is_reused ? 0 : which];
+        op->quantised_rows[which] = memory;
+        const struct tensor *tensor = op->matrices[which]->pool->tensor;
         size_t bytes = chunk_bytes(type_traits[tensor->type]),
                chunks = divide_up(tensor->extent.columns, CHUNK);
-        for (int token = step.items.first; !is_twin && token < step.items.end; token++)
+        for (int token = step.tokens.first; !is_reused && token < step.tokens.end; token++)
             pass->kernels->quantise[tensor->type](
-                tensor->type, row_at(product->input, token), tensor->extent.columns,
+                tensor->type, row_at(op->input, token), tensor->extent.columns,
                 (struct activations){memory + token * chunks * bytes, bytes});
     }
 }
 
-// An earlier operand of the same tokens in the same format; NULL if there is none. Experts never have one.
-static struct staged_operand *find_twin(const struct product_list *list, const struct product *product,
-                                        int side) {
-    enum tensor_type type = product_type(product, side);
-    if (product_shares_operand(product, side)) return product->operands[0];
-    if (role_is_expert(product->matrix->pool->role)) return NULL;
-    for (const struct product *earlier = list->products; earlier < product; earlier++)
-        if (earlier->input.values == product->input.values &&
-            shares_activations(type, product_type(earlier, 0)))
-            return earlier->operands[0];
+// An earlier input of the same tokens in the same format; NULL if there is none. Experts never have one.
+static struct quantised_input *find_same_input(const struct matmul_list *list, const struct matmul_op *op,
+                                               int which) {
+    enum tensor_type type = op_type(op, which);
+    if (op_reuses_gate_input(op, which)) return op->inputs[0];
+    if (role_is_expert(op_pool(op)->role)) return NULL;
+    for (const struct matmul_op *earlier = list->ops; earlier < op; earlier++)
+        if (earlier->input.values == op->input.values && shares_activations(type, op_type(earlier, 0)))
+            return earlier->inputs[0];
     return NULL;
 }
 
-size_t product_place_operand(struct product *product, int side, uint8_t *memory) {
-    size_t chunk_stride = product->tokens * chunk_bytes(type_traits[product_type(product, side)]);
-    product->staged[side] = (struct staged_operand){.activations = {memory, chunk_stride}};
-    product->operands[side] = &product->staged[side];
-    return chunk_stride * product_chunks(product).end;
+static size_t chunk_stride(const struct matmul_op *op, int which) {
+    return op->tokens * chunk_bytes(type_traits[op_type(op, which)]);
 }
 
-// Workers split each operand's tokens. Small ones start at different workers, so that all have some.
-void products_prepare(struct pass *pass, struct product_list *list) {
-    uint8_t *memory = token_step_begin(pass, 0).buffers->operands;
+void op_place_input(struct matmul_op *op, int which, uint8_t *memory) {
+    op->owned[which] = (struct quantised_input){.activations = {memory, chunk_stride(op, which)}};
+    op->inputs[which] = &op->owned[which];
+}
+
+// Workers split each input's tokens. Small ones start at different workers, so that all have some.
+void matmuls_quantise(struct pass *pass, struct matmul_list *list) {
+    struct arena memory = token_step_begin(pass).buffers->activations;
     int workers = pass->worker->count;
     for (int index = 0; index < list->count; index++) {
-        struct product *product = &list->products[index];
-        for (int side = 0; side < product_sides(product); side++) {
-            product->operands[side] = find_twin(list, product, side);
-            if (product->operands[side]) continue;
-            memory += product_place_operand(product, side, memory);
+        struct matmul_op *op = &list->ops[index];
+        for (int which = 0; which < op_matrices(op); which++) {
+            op->inputs[which] = find_same_input(list, op, which);
+            if (op->inputs[which]) continue;
+            op_place_input(op, which, memory.base + memory.used);
+            memory.used += chunk_stride(op, which) * op_chunks(op).end;
+            assert(memory.used <= memory.capacity);
             if (pass->tokens > FEW_TOKENS)
-                product_prepare_tokens(
-                    pass, product, side,
-                    even_part(product->tokens, (pass->worker->index + index) % workers, workers));
+                op_quantise_tokens(pass, op, which,
+                                   even_part(op->tokens, (pass->worker->index + index) % workers, workers));
         }
     }
     token_step_end(pass);
 }
 
 void project(struct pass *pass, enum role role, struct rows input, struct destination destination) {
-    struct product_list list = products_begin(pass);
-    products_add(pass, &list,
-                 (struct product){.matrix = pass_matrix(pass, role),
-                                  .tokens = pass->tokens,
-                                  .input = input,
-                                  .destination = destination});
-    products_prepare(pass, &list);
-    products_run(pass, list);
+    struct matmul_list list = matmuls_begin(pass);
+    matmuls_add_role(pass, &list, role, input, destination);
+    matmuls_quantise(pass, &list);
+    matmuls_run(pass, list);
+}
+
+const uint8_t *submatrix_weights(const struct matmul_op *op, int which, struct submatrix part) {
+    return matrix_panel(op->matrices[which], op->copy, part.panels.first) +
+           panel_bytes(type_traits[op_type(op, which)], part.columns.first);
+}
+
+static void note_read(struct pass *pass, const struct pool *pool, int panel, const uint8_t *weights,
+                      size_t bytes) {
+    const struct residence *residence = &pass->context->weights->residences[node_of_panel(pool, panel)];
+    pass->self->weight_bytes += (double)bytes;
+    pass->self->local_weight_bytes += (double)bytes * residence->on_node[pass->worker->cpu.node];
+    pass_observe(pass, weights, bytes);
+}
+
+void op_run_submatrix(struct pass *pass, const struct matmul_op *op, int which, struct submatrix part,
+                      struct destination to, const uint8_t *next) {
+    struct range columns = part.columns;
+    int chunk = columns.first / CHUNK, chunk_end = (chunk + 1) * CHUNK;
+    if (columns.first % CHUNK && columns.end > chunk_end) { // a kernel counts chunks from its first column
+        op_run_submatrix(pass, op, which, (struct submatrix){part.panels, {columns.first, chunk_end}}, to,
+                         NULL);
+        op_run_submatrix(pass, op, which, (struct submatrix){part.panels, {chunk_end, columns.end}}, to,
+                         next);
+        return;
+    }
+    need_chunks(pass, op, which, (struct range){chunk, (int)divide_up(columns.end, CHUNK)});
+    struct activations activations = op->inputs[which]->activations;
+    activations.chunks += chunk * activations.chunk_stride + columns.first % CHUNK * sizeof(float);
+    const struct matrix *matrix = op->matrices[which];
+    if (matrix->bias && columns.first == 0)
+        to.bias = matrix->bias + (size_t)op->copy * matrix->bias_stride + part.panels.first * PANEL_ROWS;
+    struct matmul job = {.type = op_type(op, which),
+                         .panels = submatrix_weights(op, which, part),
+                         .next_panels = next,
+                         .rows = rows_in_panels(op, part.panels),
+                         .columns = range_length(columns),
+                         .tokens = op->tokens,
+                         .activations = activations,
+                         .destination = to};
+    note_read(pass, matrix->pool, part.panels.first, job.panels,
+              range_length(part.panels) * panel_bytes(type_traits[job.type], job.columns));
+    pass->kernels->matmul[job.type](&job);
+}
+
+static void run_gated(struct pass *pass, const struct matmul_op *op, struct range panels,
+                      const uint8_t *next) {
+    int most = (GATED_FLOATS / op->tokens / PANEL_ROWS - 1) | 1; // odd, as in take_rows
+    struct rows gate = {pass->own->gate, (size_t)most * PANEL_ROWS}, up = {pass->own->up, gate.stride};
+    struct rows out = {op->destination.values, op->destination.stride};
+    for (int first = panels.first; first < panels.end; first += most) {
+        struct submatrix some = whole_panels(op, (struct range){first, MIN(panels.end, first + most)});
+        op_run_submatrix(pass, op, 0, some, into(gate), submatrix_weights(op, 1, some));
+        op_run_submatrix(
+            pass, op, 1, some, into(up),
+            some.panels.end < panels.end ? matrix_panel(op->matrices[0], op->copy, some.panels.end) : next);
+        for (int token = 0; token < op->tokens; token++)
+            pass->kernels->glu(pass->hparams->architecture->activation,
+                               row_at(out, token) + first * PANEL_ROWS, row_at(gate, token),
+                               row_at(up, token), rows_in_panels(op, some.panels));
+    }
+}
+
+void op_run_panels(struct pass *pass, const struct matmul_op *op, struct range panels, const uint8_t *next) {
+    struct destination place = op->destination;
+    place.values += panels.first * PANEL_ROWS;
+    if (op->matrices[1])
+        run_gated(pass, op, panels, next);
+    else
+        op_run_submatrix(pass, op, 0, whole_panels(op, panels), place, next);
+}
+
+void op_run_alone(struct pass *pass, const struct matmul_op *op) {
+    for (int node = 0; node < op_pool(op)->nodes; node++) {
+        struct range share = node_panels(op_pool(op), node);
+        if (range_length(share)) op_run_panels(pass, op, share, NULL);
+    }
 }

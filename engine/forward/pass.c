@@ -1,10 +1,140 @@
-#include "engine/forward/pass.h"
+// The scratch memory of a forward pass, and the small steps that all its parts use.
+#include "engine/forward/matmul.h"
 
-#include "runtime/runtime.h"
+// Rows are an odd number of lines apart, so that a column spreads over all sets of a cache.
+struct rows take_rows(struct arena *arena, int64_t count, int64_t width) {
+    size_t stride = width ? (divide_up(width, PANEL_ROWS) | 1) * PANEL_ROWS : 0;
+    return (struct rows){arena_take(arena, count * stride * sizeof(float)), stride};
+}
+
+static struct arena take_arena(struct arena *arena, size_t bytes) {
+    return (struct arena){arena_take(arena, bytes), bytes, 0};
+}
+
+// The most that any layer needs for a role.
+struct role_needs {
+    int columns, copies;
+    size_t input_bytes; // of one token, quantised
+};
+
+static struct role_needs role_needs(const struct model *model, enum role role) {
+    struct role_needs most = {0};
+    for (int layer = NO_LAYER; layer < model->hparams.layers; layer++) {
+        const struct tensor *tensor = model_tensor(model, role, layer);
+        size_t bytes = divide_up(tensor->extent.columns, CHUNK) * chunk_bytes(type_traits[tensor->type]);
+        most = (struct role_needs){MAX(most.columns, tensor->extent.columns),
+                                   MAX(most.copies, tensor->extent.copies), MAX(most.input_bytes, bytes)};
+    }
+    return most;
+}
+
+static struct token_buffers take_token_buffers(struct arena *arena, const struct model *model,
+                                               size_t tokens) {
+    const struct hparams *hparams = &model->hparams;
+    size_t step_bytes = hparams->experts_used * role_needs(model, ROLE_EXPERT_DOWN).input_bytes +
+                        role_needs(model, ROLE_SHARED_DOWN).input_bytes;
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        size_t bytes = role_traits[role].form == ROLE_IS_MATRIX ? role_needs(model, role).input_bytes : 0;
+        step_bytes = MAX(step_bytes, MOST_STEP_MATRICES * bytes);
+    }
+    int query_rank = role_needs(model, ROLE_QUERY_RANK_NORM).columns;
+    struct token_buffers buffers = {.normed =
+                                        take_rows(arena, (int64_t)tokens, MAX(hparams->hidden, query_rank))};
+    buffers.activations = take_arena(arena, tokens * step_bytes);
+    buffers.expert_inputs[0] = arena_take(arena, tokens * role_needs(model, ROLE_EXPERT_GATE).input_bytes);
+    buffers.expert_inputs[1] = arena_take(arena, tokens * role_needs(model, ROLE_EXPERT_UP).input_bytes);
+    buffers.choices = arena_take(arena, tokens * hparams->experts_used * sizeof(int32_t));
+    buffers.choice_weights = arena_take(arena, tokens * hparams->experts_used * sizeof(float));
+    return buffers;
+}
+
+// Leaves in the arenas' `used` the most that any layer takes.
+static struct mixer_scratch measure_mixers(const struct hparams *hparams, const struct context_size *size,
+                                           int nodes) {
+    struct mixer_scratch most = {0};
+    for (const struct layer_spec *spec = hparams->specs; spec < hparams->specs + hparams->layers; spec++) {
+        struct mixer_scratch scratch = {.size = size, .nodes = nodes};
+        mixer_blocks[spec->mixer]->reserve(&scratch, spec);
+        most.shared.used = MAX(most.shared.used, scratch.shared.used);
+        most.own.used = MAX(most.own.used, scratch.own.used);
+    }
+    return most;
+}
+
+void shared_scratch_place(struct shared_scratch *scratch, struct arena *arena, const struct model *model,
+                          const struct context_size *size) {
+    const struct hparams *hparams = &model->hparams;
+    int64_t batch = size->batch;
+    int dense_width = role_needs(model, ROLE_DOWN).columns,
+        shared_width = role_needs(model, ROLE_SHARED_DOWN).columns;
+    scratch->buffers = take_token_buffers(arena, model, batch);
+    scratch->tokens = arena_take(arena, batch * sizeof *scratch->tokens);
+    scratch->history = arena_take(arena, sizeof(int32_t) * size->sequences * size->positions);
+    scratch->residual = take_rows(arena, batch, hparams->hidden);
+    scratch->rotations = take_rows(arena, batch * hparams->rope_count, 2 * hparams->largest_rope_size);
+    scratch->mixer = take_arena(arena, measure_mixers(hparams, size, 1).shared.used);
+    scratch->router_logits = take_rows(arena, batch, hparams->experts);
+    scratch->hidden = take_rows(arena, batch, MAX(dense_width, shared_width));
+    scratch->routed_hidden = take_rows(arena, batch * hparams->experts_used, hparams->expert_width);
+    scratch->partial_sums =
+        take_rows(arena, batch * (expert_sums(hparams, size->threads, size->batch) - 1), hparams->hidden);
+    scratch->logits = (struct rows){arena_take(arena, sizeof(float) * size->outputs * hparams->vocabulary),
+                                    hparams->vocabulary};
+}
+
+// A worker quantises for itself the inputs of matrices for each head, and of experts' gate and up.
+static void place_matmuls(struct worker_scratch *scratch, struct arena *arena, const struct model *model,
+                          const struct context_size *size, int nodes) {
+    int blocks = (int)divide_up(size->batch, MAX_MATMUL_TOKENS), heads = 0;
+    size_t own_bytes = 0;
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        struct role_needs needs = role_needs(model, role);
+        bool is_per_head = role_traits[role].form == ROLE_IS_PER_HEAD;
+        if (is_per_head) heads = MAX(heads, needs.copies);
+        if (is_per_head || role == ROLE_EXPERT_GATE || role == ROLE_EXPERT_UP)
+            own_bytes = MAX(own_bytes, needs.input_bytes);
+    }
+    scratch->most_ops = MAX(blocks * (heads + MOST_STEP_MATRICES),
+                            model->hparams.experts + blocks * (model->hparams.experts_used + 1));
+    size_t partial_rows = MAX(size->batch, 2 * MIN(size->batch, MAX_MATMUL_TOKENS));
+    for (int slot = 0; slot < SLOTS_PER_WORKER; slot++)
+        scratch->partial_panels[slot] =
+            arena_take(arena, sizeof(struct partial_panel) + partial_rows * PANEL_ROWS * sizeof(float));
+    scratch->sets = arena_take(arena, sizeof *scratch->sets * scratch->most_ops * nodes);
+    scratch->ops = arena_take(arena, sizeof *scratch->ops * scratch->most_ops);
+    for (int which = 0; which < 2; which++)
+        scratch->own_activations[which] = arena_take(arena, own_bytes * MAX_MATMUL_TOKENS);
+    scratch->gate = arena_take(arena, GATED_FLOATS * sizeof(float));
+    scratch->up = arena_take(arena, GATED_FLOATS * sizeof(float));
+}
+
+void worker_scratch_place(struct worker_scratch *scratch, struct arena *arena, const struct model *model,
+                          const struct context_size *size, int nodes) {
+    const struct hparams *hparams = &model->hparams;
+    size_t choices = (size_t)size->batch * hparams->experts_used;
+    place_matmuls(scratch, arena, model, size, nodes);
+    scratch->buffers = take_token_buffers(arena, model, MIN(size->batch, FEW_TOKENS));
+    scratch->scores = arena_take(arena, 3 * sizeof(float) * hparams->experts);
+    scratch->expert_starts = arena_take(arena, (hparams->experts + 1) * sizeof(int32_t));
+    scratch->sorted_tokens = arena_take(arena, choices * sizeof(int32_t));
+    scratch->sorted_weights = arena_take(arena, choices * sizeof(float));
+    scratch->mixer = take_arena(arena, measure_mixers(hparams, size, nodes).own.used);
+}
+
+bool plan_memory(const struct model *model, const struct context_size *size, struct memory_limits limits,
+                 struct memory_plan *plan, struct error *error) {
+    struct arena shared = {0}, own = {0};
+    shared_scratch_place(&(struct shared_scratch){0}, &shared, model, size);
+    worker_scratch_place(&(struct worker_scratch){0}, &own, model, size, 1);
+    uint64_t scratch_bytes = shared.used + size->threads * round_up((int64_t)own.used, HUGE_PAGE_BYTES);
+    return plan_folding(model, size, scratch_bytes, limits, plan, error);
+}
+
+// ---- Steps
 
 void pass_charge(struct pass *pass, enum operator_kind kind) {
     double now = clock_seconds();
-    pass->work->operators[pass->charged].seconds += (now - pass->charged_until) * pass->share;
+    pass_counts(pass, pass->charged)->seconds += (now - pass->charged_until) / pass->worker->count;
     pass->charged = kind;
     pass->charged_until = now;
 }
@@ -25,18 +155,18 @@ void pass_observe(const struct pass *pass, const void *address, size_t bytes) {
     if (observer->read) observer->read(observer->state, pass->worker, pass->charged, address, bytes);
 }
 
-struct token_step token_step_begin(const struct pass *pass, int items) {
-    if (pass->tokens <= FEW_TOKENS) return (struct token_step){{0, items}, &pass->own->buffers};
-    return (struct token_step){pass_share(pass, items), &pass->shared->buffers};
+struct token_step token_step_begin(const struct pass *pass) {
+    if (pass->tokens <= FEW_TOKENS) return (struct token_step){{0, pass->tokens}, &pass->own->buffers};
+    return (struct token_step){pass_share(pass, pass->tokens), &pass->shared->buffers};
 }
 
 void token_step_end(struct pass *pass) {
     if (pass->tokens > FEW_TOKENS) pass_barrier(pass);
 }
 
-struct rows pass_normalise(struct pass *pass, struct rows input, int columns, enum role weights) {
-    struct token_step step = token_step_begin(pass, pass->tokens);
-    for (int token = step.items.first; token < step.items.end; token++)
+struct rows pass_rms_norm(struct pass *pass, struct rows input, int columns, enum role weights) {
+    struct token_step step = token_step_begin(pass);
+    for (int token = step.tokens.first; token < step.tokens.end; token++)
         pass->kernels->rms_norm(row_at(step.buffers->normed, token), row_at(input, token),
                                 pass_vector(pass, weights), columns, pass->hparams->norm_epsilon);
     token_step_end(pass);

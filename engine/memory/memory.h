@@ -23,7 +23,8 @@ struct memory_limits {
     bool may_fold;             // a folded model has the real one's speed but not its logits
 };
 
-// A fold of 4 maps four matrices, or four layers' caches, onto the memory of one. 1 is no folding.
+// Folding lets a model that does not fit run at its real speed, by aliasing: a fold of 4 maps four matrices,
+// or four layers' caches, onto the memory of one. 1 is no folding.
 struct memory_plan {
     double expert_fold, layer_fold, kv_fold;
     uint64_t whole_bytes;   // weights, cache and scratch with no folding
@@ -43,8 +44,8 @@ bool plan_folding(const struct model *model, const struct context_size *size, ui
 
 // ---- Where a model's matrices lie in memory.
 //
-// Matrices of one role and type share a pool, with a slot for each copy in each layer. Folding gives a pool
-// fewer slots, which its matrices take in turn. Each node holds the same share of every slot's panels,
+// Matrices of one role, type and extent share a pool, with a slot for each copy in each layer. Folding gives
+// a pool fewer slots, which its matrices take in turn. Each node holds the same share of every slot's panels,
 // in proportion to its threads.
 
 struct pool {
@@ -122,49 +123,58 @@ void weights_free(struct weights *weights);
 // Of the norms and biases, which are held as floats and never folded.
 size_t weights_vector_bytes(const struct model *model);
 
-// ---- The KV cache. Each layer, sequence and KV head has a run of pages, dealt round the nodes; a page holds
-// consecutive positions, each its key and then its value, so attention reads one stream.
-// A windowed layer reuses its pages as a ring. Folded layers share their pages.
+// ---- The states of sequences. Each layer, sequence and head has a run of pages, dealt round the nodes. In a
+// KV cache a page holds consecutive positions, each its key and then its value, so attention reads one
+// stream. A windowed layer reuses its pages as a ring.
 
 enum { PAGE_POSITIONS = 256 };
 
-struct kv_layer {
-    size_t first_page;
-    int pages;      // of one sequence and head
-    bool is_folded; // onto an earlier layer
+// One kind of state in one layer.
+struct state {
+    const struct state_layout *layout;
+    enum kv_type kv;
+    int pages; // of one sequence and head; 0 where the layer has no such state
+    size_t page_bytes;
+    int nodes, first_node;
+    uint8_t *memory[MAX_NODES];
+    bool is_folded; // onto the memory of an earlier layer
 };
 
-struct kv_cache {
-    const struct hparams *hparams;
-    enum kv_type kv;
-    int sequences, row_bytes, nodes;
-    struct kv_layer *layers;
+struct states {
+    int layers, sequences, nodes;
+    struct state (*of_layer)[STATE_COUNT];
     struct arena arenas[MAX_NODES];
 };
 
-// The layers that keep every position, which are the ones that fold.
-int kv_foldable_layers(const struct hparams *hparams);
+// States without a window are the ones that fold.
+int states_foldable(const struct hparams *hparams);
 
 // With `held` of those in memory.
-uint64_t kv_cache_bytes(const struct hparams *hparams, const struct context_size *size, int held);
+uint64_t states_bytes(const struct hparams *hparams, const struct context_size *size, int held);
 
-// Holds as many layers as fit in `budget_bytes`.
-bool kv_cache_open(struct kv_cache *cache, const struct hparams *hparams, const struct context_size *size,
-                   uint64_t budget_bytes, const struct numa_plan *numa, struct error *error);
-void kv_cache_close(struct kv_cache *cache);
+// Holds as many as fit in `budget_bytes`. Needs states_close, also on failure.
+bool states_open(struct states *states, const struct hparams *hparams, const struct context_size *size,
+                 uint64_t budget_bytes, const struct numa_plan *numa, struct error *error);
+void states_close(struct states *states);
+
+// Gives every sequence the values of `depth` positions, of a realistic size, without computing them.
+void states_fill(const struct states *states, const struct kernels *kernels, struct team *team, int depth);
+
+// A sequence, and how many of its positions have been run.
+struct sequence {
+    int index, length;
+    int longest; // since it was last empty
+};
+
+// Takes a sequence back to `length`; false if some state cannot go there. All can go to 0.
+bool states_rewind(const struct states *states, struct sequence sequence, int length);
+
+// The node of the first page of a sequence and head. Each later page lies on the next node round.
+int state_first_node(const struct state *state, int sequence, int head);
 
 // The following positions follow in memory up to the end of the page.
-uint8_t *kv_cache_row(const struct kv_cache *cache, int layer, int sequence, int head, int position);
+uint8_t *kv_cache_row(const struct state *cache, int sequence, int head, int position);
 
-// The node of a sequence's first page for this head. Each later page lies on the next node round.
-int kv_cache_first_node(const struct kv_cache *cache, int layer, int sequence, int head);
-
-// Fills the first `depth` positions with keys and values of the size that normed projections have.
-void kv_cache_fill(const struct kv_cache *cache, const struct kernels *kernels, struct team *team, int depth);
-
-// Under MLA the key is the whole row, and `value` is not read.
-void kv_row_store(const struct hparams *hparams, const struct kernels *kernels, enum kv_type kv,
+// `value` is not read where it is part of the key.
+void kv_row_store(const struct state_layout *layout, enum kv_type kv, const struct kernels *kernels,
                   const float *key, const float *value, uint8_t *row);
-
-// Whether a sequence that has been `longest` can go on from `length`: no ring has overwritten what it sees.
-bool kv_cache_still_holds(const struct kv_cache *cache, int length, int longest);

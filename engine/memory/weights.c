@@ -8,64 +8,57 @@
 #include "engine/model/model.h"
 #include "kernels/formats/formats.h"
 
-// Reads a tensor's rows, from the model's file or from its generator. Any thread may read at once.
-
-struct source {
+// A tensor of the file or of the generator. Any thread may read it at once.
+struct tensor_reader {
     const struct model *model;
     const struct gguf_tensor *stored;
     struct synthetic_tensor synthetic;
 };
 
-struct source source_open(const struct model *model, const struct gguf_tensor *stored);
-void source_close(struct source *source);
-
-// Rows of one copy of `tensor`, in its type. False when the file cannot be read.
-bool source_read_rows(const struct source *source, const struct tensor *tensor, int copy, struct range rows,
-                      uint8_t *stored);
-
-// Rows as stored, counted through all copies, as floats.
-bool source_read_floats(const struct source *source, uint64_t first_row, int rows, float *values);
-
-struct source source_open(const struct model *model, const struct gguf_tensor *stored) {
-    struct source source = {.model = model, .stored = stored};
-    if (model->is_synthetic) source.synthetic = synthetic_open(&model->hparams, stored);
-    return source;
+static struct tensor_reader reader_open(const struct model *model, const struct gguf_tensor *stored) {
+    struct tensor_reader reader = {.model = model, .stored = stored};
+    if (model->is_synthetic) reader.synthetic = synthetic_open(&model->hparams, stored);
+    return reader;
 }
 
-void source_close(struct source *source) { synthetic_close(&source->synthetic); }
+static void reader_close(struct tensor_reader *reader) { synthetic_close(&reader->synthetic); }
 
-static size_t row_bytes(const struct source *source) {
-    return stored_bytes(stored_type(source->stored), source->stored->dimensions[0]);
+static size_t row_bytes(const struct tensor_reader *reader) {
+    return stored_bytes(stored_type(reader->stored), reader->stored->dimensions[0]);
 }
 
 // Reads and does not map, so that the file never counts towards the memory that the process holds.
-static bool read_stored_rows(const struct source *source, uint64_t first_row, int rows, uint8_t *stored) {
-    if (source->model->is_synthetic) {
-        synthetic_rows(&source->synthetic, first_row, rows, stored);
+static bool read_stored_rows(const struct tensor_reader *reader, uint64_t first_row, int rows,
+                             uint8_t *stored) {
+    if (reader->model->is_synthetic) {
+        synthetic_rows(&reader->synthetic, first_row, rows, stored);
         return true;
     }
-    size_t size = rows * row_bytes(source);
-    return pread(source->model->gguf->shards[source->stored->shard].descriptor, stored, size,
-                 (off_t)(source->stored->offset + first_row * row_bytes(source))) == (ssize_t)size;
+    size_t size = rows * row_bytes(reader);
+    return pread(reader->model->gguf->shards[reader->stored->shard].descriptor, stored, size,
+                 (off_t)(reader->stored->offset + first_row * row_bytes(reader))) == (ssize_t)size;
 }
 
-bool source_read_floats(const struct source *source, uint64_t first_row, int rows, float *values) {
-    uint8_t *stored = allocate(rows, row_bytes(source));
-    bool read = read_stored_rows(source, first_row, rows, stored);
-    dequantise(stored_type(source->stored), stored, rows * source->stored->dimensions[0], values);
+// Rows as stored, counted through all copies.
+static bool reader_get_floats(const struct tensor_reader *reader, uint64_t first_row, int rows,
+                              float *values) {
+    uint8_t *stored = allocate(rows, row_bytes(reader));
+    bool read = read_stored_rows(reader, first_row, rows, stored);
+    dequantise(stored_type(reader->stored), stored, rows * reader->stored->dimensions[0], values);
     free(stored);
     return read;
 }
 
-bool source_read_rows(const struct source *source, const struct tensor *tensor, int copy, struct range rows,
-                      uint8_t *stored) {
+// Rows of one copy of `tensor`, in its type.
+static bool reader_get_rows(const struct tensor_reader *reader, const struct tensor *tensor, int copy,
+                            struct range rows, uint8_t *stored) {
     uint64_t first_row = (uint64_t)copy * tensor->rows_per_copy + tensor->first_row;
     if (!tensor->transposed)
-        return read_stored_rows(source, first_row + rows.first, rows.end - rows.first, stored);
+        return read_stored_rows(reader, first_row + rows.first, rows.end - rows.first, stored);
 
     struct extent extent = tensor->extent;
     float *values = allocate(extent.columns, extent.rows * sizeof *values); // [columns][rows]
-    bool read = source_read_floats(source, first_row, extent.columns, values);
+    bool read = reader_get_floats(reader, first_row, extent.columns, values);
     for (int row = rows.first; row < rows.end; row++)
         for (int column = 0; column < extent.columns; column++, stored += stored_bytes(tensor->type, 1))
             encode_floats(tensor->type, &values[column * extent.rows + row], 1, stored);
@@ -96,9 +89,9 @@ static bool load_floats(struct weights *weights, enum role role, int layer) {
     const struct gguf_tensor *stored = float_part(weights->model, role, layer);
     if (!stored) return true;
     float *values = arena_take(&weights->arenas[0], float_bytes(stored));
-    struct source source = source_open(weights->model, stored);
-    bool read = source_read_floats(&source, 0, (int)stored->dimensions[1], values);
-    source_close(&source);
+    struct tensor_reader reader = reader_open(weights->model, stored);
+    bool read = reader_get_floats(&reader, 0, (int)stored->dimensions[1], values);
+    reader_close(&reader);
     const struct tensor *tensor = model_tensor(weights->model, role, layer);
     struct matrix *matrix = &weights->pools.matrices[layer + 1][role];
     if (role_is_matrix(role)) {
@@ -113,12 +106,12 @@ static bool load_floats(struct weights *weights, enum role role, int layer) {
 struct packing {
     const struct tensor *tensor;
     const struct matrix *matrix;
-    struct source source;
+    struct tensor_reader reader;
     int copies; // those that are the first to take their slot
     atomic_bool failed;
 };
 
-// Each worker packs one stretch, since two that fault in the same huge page both clear it.
+// Each worker packs one contiguous range, since two that fault in the same huge page both clear it.
 static void pack_matrix(struct worker *worker, void *argument) {
     struct packing *packing = argument;
     const struct tensor *tensor = packing->tensor;
@@ -127,7 +120,7 @@ static void pack_matrix(struct worker *worker, void *argument) {
     for (int task; team_next_task(worker, packing->copies * panels, &task);) {
         int copy = task / panels, panel = task % panels;
         struct range rows = {panel * PANEL_ROWS, MIN(tensor->extent.rows, (panel + 1) * PANEL_ROWS)};
-        if (!source_read_rows(&packing->source, tensor, copy, rows, stored)) packing->failed = true;
+        if (!reader_get_rows(&packing->reader, tensor, copy, rows, stored)) packing->failed = true;
         pack_panel(tensor->type, stored, rows.end - rows.first, tensor->extent.columns,
                    matrix_panel(packing->matrix, copy, panel));
     }
@@ -141,9 +134,9 @@ static bool load_matrix(struct weights *weights, enum role role, int layer, stru
     packing.copies =
         MIN(packing.tensor->extent.copies, packing.matrix->pool->slots - packing.matrix->first_instance);
     if (packing.copies <= 0) return true;
-    packing.source = source_open(weights->model, packing.tensor->stored);
+    packing.reader = reader_open(weights->model, packing.tensor->stored);
     team_run(team, pack_matrix, &packing);
-    source_close(&packing.source);
+    reader_close(&packing.reader);
     return !packing.failed;
 }
 

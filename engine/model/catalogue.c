@@ -10,7 +10,7 @@
 
 EMBED_FILE(catalogue_text, "engine/model/catalogue.json");
 
-// Each entry is a description, or changes to the one that its "like" names.
+// Each entry is a config, or changes to the one that its "like" names.
 static json_t *built_in(void) {
     static json_t *catalogue;
     if (!catalogue) catalogue = json_loads(catalogue_text, JSON_REJECT_DUPLICATES, NULL);
@@ -54,45 +54,45 @@ static void fail_listing(struct error *error, const char *what, const char *name
 }
 
 // Returns a new reference.
-static json_t *resolve(json_t *description, struct error *error) {
-    const char *like = json_string_value(json_object_get(description, "like"));
-    if (!like) return json_copy(description);
+static json_t *resolve(json_t *config, struct error *error) {
+    const char *like = json_string_value(json_object_get(config, "like"));
+    if (!like) return json_copy(config);
     if (!find_built_in(like)) {
         fail_listing(error, "model", like, catalogue_model_at);
         return NULL;
     }
     json_t *merged = resolve(find_built_in(like), error);
-    json_object_update(merged, description);
+    json_object_update(merged, config);
     return merged;
 }
 
-static json_t *load_description(const char *name, struct error *error) {
+static json_t *load_config(const char *name, struct error *error) {
     if (find_built_in(name)) return resolve(find_built_in(name), error);
     if (!ends_with(name, ".json")) {
         fail_listing(error, "model", name, catalogue_model_at);
         return NULL;
     }
     json_t *entry = json_file_parse(name, error);
-    json_t *description = entry ? resolve(entry, error) : NULL;
+    json_t *config = entry ? resolve(entry, error) : NULL;
     json_decref(entry);
-    return description;
+    return config;
 }
 
 static bool has_tensor(const struct hparams *hparams, struct optional_tensors optional, enum role role) {
     if (!role_is_optional(hparams, role)) return true;
     switch (role) {
-    case ROLE_LM_HEAD: return optional.own_head;
+    case ROLE_LM_HEAD: return optional.own_lm_head;
     case ROLE_ROPE_DIVISORS: return optional.rope_divisors;
     case ROLE_QUERY_NORM:
-    case ROLE_KEY_NORM: return optional.head_norms;
+    case ROLE_KEY_NORM: return optional.qk_norms;
     case ROLE_CHOICE_BIAS: return hparams->gating == GATING_SIGMOID;
     default: return false;
     }
 }
 
 static bool has_bias(const struct hparams *hparams, struct optional_tensors optional, enum role role) {
-    if (hparams->architecture->has_biases) return role >= ROLE_QUERY && role_is_matrix(role);
-    return optional.attention_biases && role >= ROLE_QUERY && role <= ROLE_VALUE;
+    if (hparams->architecture->has_biases) return role_is_streamed(role) && role != ROLE_LM_HEAD;
+    return optional.attention_biases && (role == ROLE_QUERY || role == ROLE_KEY || role == ROLE_VALUE);
 }
 
 static void write_tensors(struct gguf_writer *writer, const struct hparams *hparams, int full_layers,
@@ -100,40 +100,41 @@ static void write_tensors(struct gguf_writer *writer, const struct hparams *hpar
     for (int layer = NO_LAYER; layer < hparams->layers; layer++)
         for (int role = 0; role < ROLE_COUNT; role++) {
             struct extent extent = role_extent(hparams, role, layer);
-            const struct fusion *fusion = hparams->architecture->fuses_matrices ? role_fusion(role) : NULL;
-            if (!extent.columns || !has_tensor(hparams, optional, role) ||
-                (fusion && role != (int)fusion->first))
-                continue;
-            if (fusion) extent.rows = fused_rows_before(hparams, fusion, (int)fusion->last + 1, layer);
-            struct tensor_name name = fusion ? tensor_name(fusion->stem, layer, "weight")
-                                             : role_name(hparams, role, layer, "weight");
-            enum role typed_as = role == ROLE_EMBEDDING && !optional.own_head ? ROLE_LM_HEAD : role;
+            if (!extent.columns || !has_tensor(hparams, optional, role)) continue;
+            struct fusion fusion = role_fusion(hparams, role, layer);
+            bool is_fused = fusion.stem && hparams->architecture->fuses_matrices;
+            if (is_fused && role != (int)fusion.first) continue;
+            if (is_fused) extent.rows = fusion.rows;
+            struct tensor_name name = is_fused ? tensor_name(fusion.stem, layer, "weight")
+                                               : role_name(hparams, role, layer, "weight");
+            enum role typed_as = role == ROLE_EMBEDDING && !optional.own_lm_head ? ROLE_LM_HEAD : role;
             gguf_write_tensor(writer, name.text, recipe_type(recipe, hparams, full_layers, typed_as, layer),
                               extent.columns, extent.rows, extent.copies);
-            if (!fusion && has_bias(hparams, optional, role))
+            if (!is_fused && has_bias(hparams, optional, role))
                 gguf_write_tensor(writer, role_name(hparams, role, layer, "bias").text, TYPE_F32, extent.rows,
                                   extent.copies, 1);
         }
 }
 
-// The metadata is read back as any file's is, so a description meets the same checks.
-static bool write_header(const json_t *description, const struct quant_recipe *recipe, int layers,
+// The metadata is read back as any file's is, so a config meets the same checks.
+static bool write_header(const json_t *config, const struct quant_recipe *recipe, int layers,
                          struct gguf_writer *writer, struct error *error) {
     struct optional_tensors optional;
-    if (!hf_config_write(description, layers, writer, &optional, error)) return false;
+    if (!hf_config_write(config, layers, writer, &optional, error)) return false;
     struct byte_string metadata = gguf_writer_header(writer);
     struct gguf *gguf = gguf_parse(metadata.bytes, metadata.size, error);
-    struct hparams hparams;
+    struct hparams hparams = {0};
     bool valid = gguf && hparams_read(gguf, &hparams, error);
     if (valid)
         write_tensors(writer, &hparams, (int)gguf_number_or(gguf, FULL_LAYERS_KEY, hparams.layers), recipe,
                       optional);
+    hparams_free(&hparams);
     gguf_close(gguf);
     free(metadata.bytes);
     return valid;
 }
 
-static const struct quant_recipe *find_mix(const char *name, struct error *error) {
+static const struct quant_recipe *find_recipe(const char *name, struct error *error) {
     for (int index = 0; recipe_at(index); index++)
         if (strcasecmp(recipe_at(index)->name, name) == 0) return recipe_at(index);
     fail_listing(error, "quantisation", name, catalogue_quantisation_at);
@@ -147,17 +148,17 @@ bool catalogue_header(const char *name, int layers, uint8_t **header, size_t *si
                     "%s: no such file or model; `moebench inspect --list` names the models", name);
     if (!colon)
         return FAIL(error, STATUS_BAD_INPUT, "%s: name a quantisation too, as in %s:q4_k_m", name, name);
-    const struct quant_recipe *recipe = find_mix(colon + 1, error);
+    const struct quant_recipe *recipe = find_recipe(colon + 1, error);
     char *stem = format_text("%.*s", (int)(colon - name), name);
-    json_t *description = recipe ? load_description(stem, error) : NULL;
+    json_t *config = recipe ? load_config(stem, error) : NULL;
     struct gguf_writer writer = {0};
-    bool written = description && write_header(description, recipe, layers, &writer, error);
-    if (description && !written) error_prefix(error, stem);
+    bool written = config && write_header(config, recipe, layers, &writer, error);
+    if (config && !written) error_prefix(error, stem);
     struct byte_string whole = written ? gguf_writer_header(&writer) : (struct byte_string){0};
     *header = whole.bytes;
     *size = whole.size;
     gguf_writer_free(&writer);
-    json_decref(description);
+    json_decref(config);
     free(stem);
     return written;
 }

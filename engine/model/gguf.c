@@ -22,32 +22,32 @@ static const uint8_t kind_bytes[GGUF_KIND_COUNT] = {
     [GGUF_F32] = 4, [GGUF_BOOL] = 1, [GGUF_U64] = 8, [GGUF_I64] = 8, [GGUF_F64] = 8};
 
 // Past the end it yields zeros and remembers, so that callers check once an entry.
-struct reader {
+struct gguf_reader {
     const uint8_t *at, *end;
     bool overran, ends_at_limit; // and not at the end of the file
 };
 
-static const uint8_t *skip(struct reader *reader, uint64_t bytes) {
+static const uint8_t *skip(struct gguf_reader *reader, uint64_t bytes) {
     const uint8_t *start = reader->at;
     reader->overran |= bytes > (uint64_t)(reader->end - start);
     if (!reader->overran) reader->at += bytes;
     return start;
 }
 
-static uint64_t read_integer(struct reader *reader, size_t bytes) {
+static uint64_t read_integer(struct gguf_reader *reader, size_t bytes) {
     uint64_t value = 0;
     const uint8_t *start = skip(reader, bytes);
     if (!reader->overran) memcpy(&value, start, bytes);
     return value;
 }
 
-static struct gguf_string read_string(struct reader *reader) {
+static struct gguf_string read_string(struct gguf_reader *reader) {
     uint64_t length = read_integer(reader, 8);
     const char *text = (const char *)skip(reader, length);
     return (struct gguf_string){text, reader->overran ? 0 : length};
 }
 
-static bool check_not_overrun(const struct reader *reader, struct error *error) {
+static bool check_not_overrun(const struct gguf_reader *reader, struct error *error) {
     if (!reader->overran) return true;
     if (reader->ends_at_limit)
         return FAIL(error, STATUS_BAD_INPUT, "the header is damaged, or larger than the limit of %d MiB",
@@ -55,7 +55,7 @@ static bool check_not_overrun(const struct reader *reader, struct error *error) 
     return FAIL(error, STATUS_BAD_INPUT, "truncated: the file ends inside its header");
 }
 
-static bool read_value(struct reader *reader, struct gguf_value *value, struct error *error) {
+static bool read_value(struct gguf_reader *reader, struct gguf_value *value, struct error *error) {
     value->key = read_string(reader);
     int shown = (int)MIN(value->key.length, 80);
     uint64_t kind = read_integer(reader, 4);
@@ -75,7 +75,7 @@ static bool read_value(struct reader *reader, struct gguf_value *value, struct e
     return check_not_overrun(reader, error);
 }
 
-static bool read_tensor(struct reader *reader, struct gguf_tensor *tensor, struct error *error) {
+static bool read_tensor(struct gguf_reader *reader, struct gguf_tensor *tensor, struct error *error) {
     struct gguf_string name = read_string(reader);
     if (name.length >= sizeof tensor->name)
         return FAIL(error, STATUS_BAD_INPUT, "the name of tensor '%.40s...' is too long", name.text);
@@ -101,7 +101,7 @@ double gguf_number_or(const struct gguf *gguf, const char *key, double absent) {
     return value && value->kind != GGUF_STRING && value->count == 1 ? gguf_number(value, 0) : absent;
 }
 
-static bool read_counts(struct reader *reader, struct gguf *gguf, struct error *error) {
+static bool read_counts(struct gguf_reader *reader, struct gguf *gguf, struct error *error) {
     if (read_integer(reader, 4) != GGUF_MAGIC) return FAIL(error, STATUS_BAD_INPUT, "not a GGUF file");
     uint64_t version = read_integer(reader, 4), tensors = read_integer(reader, 8);
     uint64_t values = read_integer(reader, 8);
@@ -121,7 +121,7 @@ static bool read_counts(struct reader *reader, struct gguf *gguf, struct error *
 // Takes the header's length from `allowance`.
 static bool read_header(struct gguf *gguf, const uint8_t *bytes, size_t size, size_t *allowance,
                         struct error *error) {
-    struct reader reader = {bytes, bytes + MIN(size, *allowance), .ends_at_limit = size > *allowance};
+    struct gguf_reader reader = {bytes, bytes + MIN(size, *allowance), .ends_at_limit = size > *allowance};
     if (!read_counts(&reader, gguf, error)) return false;
     gguf->values = allocate(gguf->value_count, sizeof *gguf->values);
     gguf->tensors = allocate(gguf->tensor_count, sizeof *gguf->tensors);
@@ -307,4 +307,72 @@ struct gguf_string gguf_next_string(const uint8_t **cursor) {
 
 bool gguf_string_equals(struct gguf_string string, const char *text) {
     return string.length == strlen(text) && memcmp(string.text, text, string.length) == 0;
+}
+
+struct gguf_string gguf_text(const struct gguf_value *value) {
+    if (!value || value->kind != GGUF_STRING || value->count != 1) return (struct gguf_string){"", 0};
+    return gguf_next_string(&(const uint8_t *){value->data});
+}
+
+// ---- Writing
+
+static void append(struct byte_string *string, const void *bytes, size_t size) {
+    string->bytes = reallocate(string->bytes, string->size + size, 1);
+    if (size) memcpy(string->bytes + string->size, bytes, size);
+    string->size += size;
+}
+
+static void append_integer(struct byte_string *string, uint64_t value, size_t size) {
+    append(string, &value, size);
+}
+
+static void append_text(struct byte_string *string, const char *text) {
+    append_integer(string, strlen(text), 8);
+    append(string, text, strlen(text));
+}
+
+static void begin_value(struct gguf_writer *writer, const char *key, enum gguf_kind kind) {
+    writer->value_count++;
+    append_text(&writer->values, key);
+    append_integer(&writer->values, kind, 4);
+}
+
+void gguf_write_number(struct gguf_writer *writer, const char *key, enum gguf_kind kind, double number) {
+    begin_value(writer, key, kind);
+    append_integer(&writer->values, kind == GGUF_F32 ? float_bits((float)number) : (uint32_t)number,
+                   kind == GGUF_BOOL ? 1 : 4);
+}
+
+void gguf_write_string(struct gguf_writer *writer, const char *key, const char *text) {
+    begin_value(writer, key, GGUF_STRING);
+    append_text(&writer->values, text);
+}
+
+void gguf_write_tensor(struct gguf_writer *writer, const char *name, enum tensor_type type, int columns,
+                       int rows, int copies) {
+    int sizes[] = {columns, rows, copies}, rank = copies > 1 ? 3 : rows > 1 ? 2 : 1;
+    writer->tensor_count++;
+    append_text(&writer->tensors, name);
+    append_integer(&writer->tensors, rank, 4);
+    for (int axis = 0; axis < rank; axis++) append_integer(&writer->tensors, sizes[axis], 8);
+    append_integer(&writer->tensors, type_traits[type].gguf_id, 4);
+    append_integer(&writer->tensors, writer->data_bytes, 8);
+    writer->data_bytes += round_up((int64_t)stored_bytes(type, columns) * rows * copies, GGUF_ALIGNMENT);
+}
+
+struct byte_string gguf_writer_header(const struct gguf_writer *writer) {
+    struct byte_string header = {0};
+    append_integer(&header, GGUF_MAGIC, 4);
+    append_integer(&header, GGUF_VERSION, 4);
+    append_integer(&header, writer->tensor_count, 8);
+    append_integer(&header, writer->value_count, 8);
+    append(&header, writer->values.bytes, writer->values.size);
+    append(&header, writer->tensors.bytes, writer->tensors.size);
+    while (header.size % GGUF_ALIGNMENT) append_integer(&header, 0, 1);
+    return header;
+}
+
+void gguf_writer_free(struct gguf_writer *writer) {
+    free(writer->values.bytes);
+    free(writer->tensors.bytes);
 }

@@ -80,6 +80,9 @@ double gguf_number_or(const struct gguf *gguf, const char *key, double absent);
 // Reads the string at *cursor, which starts as the `data` of a value of strings, and steps past it.
 struct gguf_string gguf_next_string(const uint8_t **cursor);
 
+// The value if it is one string, else an empty string. `value` may be NULL.
+struct gguf_string gguf_text(const struct gguf_value *value);
+
 bool gguf_string_equals(struct gguf_string string, const char *text);
 
 // ---- Builds a GGUF header in memory.

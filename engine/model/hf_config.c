@@ -1,21 +1,9 @@
+// Translates a Hugging Face config.json into GGUF metadata, as llama.cpp's converter does.
 #include "engine/model/internal.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-
-static const struct {
-    const char *model_type, *architecture;
-} model_types[] = {
-    {"llama", "llama"},           {"mistral", "llama"},
-    {"mixtral", "llama"},         {"qwen3", "qwen3"},
-    {"qwen3_moe", "qwen3moe"},    {"deepseek_v2", "deepseek2"},
-    {"deepseek_v3", "deepseek2"}, {"kimi_k2", "deepseek2"},
-    {"gpt_oss", "gpt-oss"},       {"glm4_moe", "glm4moe"},
-    {"minimax_m2", "minimax-m2"}, {"olmoe", "olmoe"},
-    {"granitemoe", "granitemoe"}, {"phi3", "phi3"},
-    {"gemma", "gemma"},
-};
 
 // The fields that are copied as they are. Where several name one key, the first that is present counts.
 static const struct {
@@ -24,7 +12,6 @@ static const struct {
     const char *fields[3];
     double absent; // 0 leaves the key out; REQUIRED is an error
 } copied[] = {
-#define REQUIRED (-1)
     {"embedding_length", GGUF_U32, {"hidden_size"}, REQUIRED},
     {"vocab_size", GGUF_U32, {"vocab_size"}, REQUIRED},
     {"attention.head_count", GGUF_U32, {"num_attention_heads"}, REQUIRED},
@@ -114,7 +101,7 @@ static void copy_fields(struct translation *translation) {
 
 static void write_heads(struct translation *translation) {
     double heads = count(translation, "num_attention_heads", REQUIRED), key, value, rotated;
-    if (translation->architecture->latent_attention) {
+    if (translation->architecture->mixer == MIXER_MLA) {
         value = count(translation, "kv_lora_rank", REQUIRED);
         rotated = count(translation, "qk_rope_head_dim", REQUIRED);
         key = value + rotated;
@@ -148,25 +135,30 @@ static void write_rope_scaling(struct translation *translation) {
     put(translation, "rope.scaling.factor", GGUF_F32, number(translation, "factor", GGUF_F32, REQUIRED));
     put(translation, "rope.scaling.original_context_length", GGUF_U32,
         count(translation, "original_max_position_embeddings", 4096));
-    if (translation->architecture->latent_attention)
+    if (translation->architecture->mixer == MIXER_MLA)
         put(translation, "rope.scaling.yarn_log_multiplier", GGUF_F32,
             0.1 * number(translation, "mscale_all_dim", GGUF_F32, 0));
 }
 
-bool hf_config_write(const json_t *description, int layers, struct gguf_writer *writer,
+static const struct architecture *find_model_type(const char *type) {
+    const struct architecture *architecture;
+    for (int index = 0; (architecture = architecture_at(index)); index++)
+        for (int name = 0; name < COUNT_OF(architecture->model_types) && architecture->model_types[name];
+             name++)
+            if (strcmp(type, architecture->model_types[name]) == 0) return architecture;
+    return NULL;
+}
+
+bool hf_config_write(const json_t *config, int layers, struct gguf_writer *writer,
                      struct optional_tensors *optional, struct error *error) {
-    const json_t *text_part = json_object_get(description, "text_config"); // of a model that also sees
+    const json_t *text_part = json_object_get(config, "text_config"); // of a multimodal model
     struct translation translation = {
-        .fields = text_part ? text_part : description, .writer = writer, .error = error};
+        .fields = text_part ? text_part : config, .writer = writer, .error = error};
     translation.rope =
         field(&translation, field(&translation, "rope_parameters") ? "rope_parameters" : "rope_scaling");
     const char *type = json_string_value(field(&translation, "model_type"));
     if (!type) return FAIL(error, STATUS_BAD_INPUT, "field 'model_type' is missing");
-    for (int index = 0; index < COUNT_OF(model_types); index++) {
-        const char *name = model_types[index].architecture;
-        if (strcmp(type, model_types[index].model_type) == 0)
-            translation.architecture = architecture_find((struct gguf_string){name, strlen(name)});
-    }
+    translation.architecture = find_model_type(type);
     if (!translation.architecture)
         return FAIL(error, STATUS_BAD_INPUT, "unknown architecture: model_type '%.60s'", type);
 
@@ -179,9 +171,10 @@ bool hf_config_write(const json_t *description, int layers, struct gguf_writer *
     write_heads(&translation);
     write_rope_scaling(&translation);
     *optional = (struct optional_tensors){
-        .own_head = number(&translation, "tie_word_embeddings", GGUF_BOOL, strcmp(type, "gemma") == 0) == 0,
+        .own_lm_head =
+            number(&translation, "tie_word_embeddings", GGUF_BOOL, strcmp(type, "gemma") == 0) == 0,
         .attention_biases = number(&translation, "attention_bias", GGUF_BOOL, 0) != 0,
-        .head_norms = number(&translation, "use_qk_norm", GGUF_BOOL, 0) != 0,
+        .qk_norms = number(&translation, "use_qk_norm", GGUF_BOOL, 0) != 0,
         .rope_divisors = rope_is(&translation, "llama3"),
     };
     return !translation.failed;

@@ -3,24 +3,113 @@
 
 #include <jansson.h>
 
-#include "engine/model/gguf.h"
 #include "engine/model/model.h"
 
-// ---- Finds the tensor of the file that plays each role, and checks it against the hparams.
+// ---- Hyperparameters
 
-// Fills model->tensors for all of model->hparams's layers.
-bool bind_tensors(struct model *model, struct error *error);
+// NULL past the last.
+const struct architecture *architecture_at(int index);
 
-// ---- A model's description, in the fields of a Hugging Face config.json, as GGUF metadata.
+// The result needs hparams_free, also on failure.
+bool hparams_read(const struct gguf *gguf, struct hparams *hparams, struct error *error);
+void hparams_free(struct hparams *hparams);
 
-// What a description says about tensors that the hparams leaves optional.
-struct optional_tensors {
-    bool own_head, attention_biases, head_norms, rope_divisors;
+// Far above real models, and low enough that no product of sizes overflows.
+enum { MAX_LAYERS = 1024, MAX_WIDTH = 1 << 18, MAX_HEADS = 1024, MAX_HEAD_SIZE = 4096, MAX_EXPERTS = 4096 };
+enum { REQUIRED = -1 }; // in place of a default
+
+// Reads the GGUF keys under an architecture's name. It keeps the first complaint, so that keys read as a
+// plain list.
+struct metadata {
+    const struct gguf *gguf;
+    struct hparams *hparams;
+    int layer; // whose element is read from a key that has one for each layer
+    struct error *error;
+    bool failed;
 };
 
-// `layers` above 0 replaces the description's own count.
-bool hf_config_write(const json_t *description, int layers, struct gguf_writer *writer,
-                     struct optional_tensors *optional, struct error *error);
+void metadata_require(struct metadata *metadata, bool holds, const char *complaint);
+int metadata_count(struct metadata *metadata, const char *key, int absent, int limit);
+float metadata_factor(struct metadata *metadata, const char *key, double unused);
+struct gguf_string metadata_text(const struct metadata *metadata, const char *key); // empty if absent
+
+// ---- Mixers: all that is known of one without running it. Its forward step is in engine/forward.
+
+struct work_counter {
+    const struct model *model;
+    struct pass_size pass;
+    double passes;
+    struct work_breakdown sum;
+};
+
+struct mixer {
+    // Fills in the layer's sizes, the extents of the mixer's tensors, and the layouts of its states.
+    void (*describe)(struct metadata *metadata, struct layer_spec *spec);
+    // Of one sequence at `depth`.
+    uint64_t (*state_bytes)(const struct layer_spec *spec, enum kv_type kv, int64_t depth);
+    // What a pass does beyond one matmul with each plain matrix.
+    void (*count_work)(struct work_counter *counter, int layer);
+};
+
+extern const struct mixer mixers[MIXER_COUNT];
+
+void counter_add_matmul(struct work_counter *counter, enum role role, int layer, enum operator_kind kind,
+                        double copies_read, double vectors);
+void counter_add_attention(struct work_counter *counter, const struct operator_work *attention);
+
+// ---- Tensors
+
+// Each is zero if any size is.
+static inline struct extent matrices_of(int columns, int rows, int copies) {
+    return columns && rows && copies ? (struct extent){columns, rows, copies} : (struct extent){0};
+}
+static inline struct extent matrix_of(int columns, int rows) { return matrices_of(columns, rows, 1); }
+static inline struct extent vector_of(int size) { return matrices_of(size, 1, 1); }
+
+static inline struct extent role_extent(const struct hparams *hparams, enum role role, int layer) {
+    return layer == NO_LAYER ? hparams->extents[role] : hparams->specs[layer].extents[role];
+}
+
+bool role_is_optional(const struct hparams *hparams, enum role role);
+
+struct tensor_name {
+    char text[64];
+};
+
+// A GGUF name, such as "blk.3.attn_q" followed by "." and `suffix`.
+struct tensor_name role_name(const struct hparams *hparams, enum role role, int layer, const char *suffix);
+struct tensor_name tensor_name(const char *stem, int layer, const char *suffix);
+
+// A role's place in a tensor that some files fuse from several, the rows of one after those of the other.
+struct fusion {
+    const char *stem; // NULL for a role that is always stored alone
+    enum role first;
+    int first_row, rows; // of the role, and of the whole tensor
+};
+
+struct fusion role_fusion(const struct hparams *hparams, enum role role, int layer);
+
+// Finds the file's tensor for each role of each layer, checks its extent, and fills model->tensors.
+bool bind_tensors(struct model *model, struct error *error);
+
+// ---- The catalogue
 
 // In a file that holds only the first layers of a model: how many the model has.
 #define FULL_LAYERS_KEY "moebench.full_block_count"
+
+// What a Hugging Face config says about optional tensors.
+struct optional_tensors {
+    bool own_lm_head, attention_biases, qk_norms, rope_divisors;
+};
+
+// Writes a config as GGUF metadata. `layers` above 0 replaces its own count.
+bool hf_config_write(const json_t *config, int layers, struct gguf_writer *writer,
+                     struct optional_tensors *optional, struct error *error);
+
+// `name` is a built-in name or a JSON path, then ":" and a quantisation. `layers` above 0 keeps that many.
+// The caller frees the header.
+bool catalogue_header(const char *name, int layers, uint8_t **header, size_t *size, struct error *error);
+
+// `layers` is the whole model's count, so that a model cut short keeps its layers' types.
+enum tensor_type recipe_type(const struct quant_recipe *recipe, const struct hparams *hparams, int layers,
+                             enum role role, int layer);

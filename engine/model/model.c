@@ -45,6 +45,7 @@ struct model *model_open(const char *name, int layers, struct error *error) {
 void model_close(struct model *model) {
     if (!model) return;
     gguf_close(model->gguf);
+    hparams_free(&model->hparams);
     free(model->tensors);
     free(model->header);
     free(model->source);
@@ -56,7 +57,7 @@ uint64_t tensor_copy_bytes(const struct tensor *tensor) {
     return stored_bytes(tensor->type, tensor->extent.columns) * tensor->extent.rows;
 }
 
-uint64_t stored_tensor_bytes(const struct gguf_tensor *stored) {
+static uint64_t stored_tensor_bytes(const struct gguf_tensor *stored) {
     const uint64_t *sizes = stored->dimensions;
     return stored_bytes(stored_type(stored), sizes[0]) * sizes[1] * sizes[2];
 }

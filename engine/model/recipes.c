@@ -1,4 +1,4 @@
-#include "engine/model/model.h"
+#include "engine/model/internal.h"
 
 #include <string.h>
 #include <strings.h>
@@ -74,7 +74,8 @@ static bool is_favoured(int layer, int layers) {
 
 static enum tensor_type value_type(const struct quant_recipe *recipe, const struct hparams *hparams,
                                    int layers, int layer) {
-    bool widely_shared = hparams->heads / hparams->kv_heads >= 4;
+    int gqa_group = hparams->specs[layer].heads / hparams->specs[layer].kv_heads;
+    bool widely_shared = gqa_group >= 4;
     enum tensor_type type = recipe->base;
     switch (recipe->rule) {
     case RECIPE_SMALL: type = layer < 4 ? recipe->raised : type; break;
@@ -85,7 +86,7 @@ static enum tensor_type value_type(const struct quant_recipe *recipe, const stru
         break;
     default: break;
     }
-    bool is_70b = layers == 80 && !hparams->experts && hparams->kv_heads < hparams->heads;
+    bool is_70b = layers == 80 && !hparams->experts && gqa_group > 1;
     return is_70b && (type == TYPE_Q3_K || type == TYPE_Q4_K) ? TYPE_Q5_K : type;
 }
 
@@ -123,9 +124,9 @@ static enum tensor_type wanted_type(const struct quant_recipe *recipe, const str
     }
 }
 
-// What a row that is not whole blocks of 256 gets instead.
-static enum tensor_type narrow_type(enum tensor_type wide) {
-    switch (wide) {
+// What a row that is not whole super-blocks gets instead.
+static enum tensor_type fallback_type(enum tensor_type wanted) {
+    switch (wanted) {
     case TYPE_Q4_K: return TYPE_Q5_0;
     case TYPE_Q5_K: return TYPE_Q5_1;
     case TYPE_Q6_K: return TYPE_Q8_0;
@@ -136,12 +137,11 @@ static enum tensor_type narrow_type(enum tensor_type wide) {
 enum tensor_type recipe_type(const struct quant_recipe *recipe, const struct hparams *hparams, int layers,
                              enum role role, int layer) {
     if (!role_is_matrix(role) || role == ROLE_ROUTER) return TYPE_F32;
-    // gpt-oss is published with MXFP4 experts, and every file of it keeps them.
-    bool keeps_experts = hparams->architecture->activation == GLU_CLAMPED_SWIGLU && recipe->base != TYPE_F32;
+    bool keeps_experts = hparams->architecture->has_mxfp4_experts && recipe->base != TYPE_F32;
     enum tensor_type type = keeps_experts && role_is_expert(role)
                                 ? TYPE_MXFP4
                                 : wanted_type(recipe, hparams, layers, role, layer);
     int columns = role_extent(hparams, role, layer).columns;
     if (columns % type_traits[type].block == 0) return type;
-    return columns % SMALL_BLOCK ? TYPE_F16 : narrow_type(type);
+    return columns % SMALL_BLOCK ? TYPE_F16 : fallback_type(type);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/input_file.h"
 #include "engine/text/vocabulary.h"
 
 // Tokens that end a turn in chat models whose header names only the end of the text.
@@ -40,7 +41,7 @@ static int32_t find_text(const struct vocabulary *vocabulary, const char *text) 
 static void read_conventions(const struct gguf *gguf, struct tokenizer *tokenizer) {
     const struct vocabulary *vocabulary = &tokenizer->vocabulary;
     bool pieces = vocabulary->is_sentencepiece;
-    bool is_phi3 = gguf_string_equals(header_string(gguf, "general.architecture"), "phi3");
+    bool is_phi3 = gguf_string_equals(gguf_text(gguf_find(gguf, "general.architecture")), "phi3");
     bool adds_begin = pieces || pre_tokenizer_adds_begin(tokenizer->pre);
     tokenizer->begin =
         gguf_number_or(gguf, "tokenizer.ggml.add_bos_token", adds_begin) != 0
@@ -60,7 +61,7 @@ struct tokenizer *tokenizer_open(const struct gguf *gguf, struct error *error) {
     struct tokenizer *tokenizer = allocate(1, sizeof *tokenizer);
     bool opened = vocabulary_read(gguf, &tokenizer->vocabulary, error);
     if (opened && !tokenizer->vocabulary.is_sentencepiece) {
-        tokenizer->pre = pre_tokenizer_open(header_string(gguf, "tokenizer.ggml.pre"), error);
+        tokenizer->pre = pre_tokenizer_open(gguf_text(gguf_find(gguf, "tokenizer.ggml.pre")), error);
         opened = tokenizer->pre != NULL;
     }
     if (!opened) {
@@ -160,4 +161,32 @@ bool tokenizer_is_end(const struct tokenizer *tokenizer, int32_t id) {
     for (int index = 0; index < COUNT_OF(tokenizer->ends); index++)
         if (tokenizer->ends[index] == id) return true;
     return false;
+}
+
+// ---- Text files
+
+static void unify_line_ends(char *text) {
+    for (const char *from = text; *from; from++)
+        if (from[0] != '\r' || from[1] != '\n') *text++ = *from == '\r' ? '\n' : *from;
+    *text = '\0';
+}
+
+bool text_file_encode(const struct tokenizer *tokenizer, const char *path, unsigned flags,
+                      struct tokens *tokens, struct error *error) {
+    char *text = file_read_text(path, error);
+    if (!text) return false;
+    if (!(flags & ENCODE_KEEP_CRLF)) unify_line_ends(text);
+    bool encoded =
+        tokenizer_encode(tokenizer, (struct gguf_string){text, strlen(text)}, flags, tokens, error);
+    if (!encoded) error_prefix(error, path);
+    free(text);
+    return encoded;
+}
+
+bool tokens_check_range(struct tokens tokens, int vocabulary, struct error *error) {
+    for (size_t index = 0; index < tokens.count; index++)
+        if (tokens.ids[index] >= vocabulary)
+            return FAIL(error, STATUS_BAD_INPUT, "token %d is outside the model's vocabulary of %d",
+                        tokens.ids[index], vocabulary);
+    return true;
 }

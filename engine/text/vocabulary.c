@@ -19,13 +19,6 @@ uint64_t hash_text(struct gguf_string text) {
     return random_at(hash, tail);
 }
 
-struct gguf_string header_string(const struct gguf *gguf, const char *key) {
-    const struct gguf_value *value = gguf_find(gguf, key);
-    if (!value || value->kind != GGUF_STRING || value->count != 1) return (struct gguf_string){"", 0};
-    const uint8_t *cursor = value->data;
-    return gguf_next_string(&cursor);
-}
-
 static int32_t *text_slot(const struct vocabulary *vocabulary, struct gguf_string text) {
     uint64_t mask = ((uint64_t)1 << vocabulary->slot_bits) - 1;
     for (uint64_t index = hash_text(text);; index++) {
@@ -216,7 +209,7 @@ int32_t vocabulary_match_special(const struct vocabulary *vocabulary, struct ggu
 }
 
 bool vocabulary_read(const struct gguf *gguf, struct vocabulary *vocabulary, struct error *error) {
-    struct gguf_string model = header_string(gguf, "tokenizer.ggml.model");
+    struct gguf_string model = gguf_text(gguf_find(gguf, "tokenizer.ggml.model"));
     if (model.length == 0 || gguf_string_equals(model, "no_vocab") || gguf_string_equals(model, "none"))
         return FAIL(error, STATUS_BAD_INPUT,
                     "the model has no vocabulary; text needs a trained model's GGUF file");

@@ -87,9 +87,6 @@ size_t vocabulary_decode(const struct vocabulary *vocabulary, int32_t id, char b
 
 uint64_t hash_text(struct gguf_string text);
 
-// The key's value if it is one string, else an empty string.
-struct gguf_string header_string(const struct gguf *gguf, const char *key);
-
 static inline bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
 
 // ---- One word to tokens: neighbouring symbols merge, best pair first, until none can.

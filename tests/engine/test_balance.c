@@ -1,4 +1,4 @@
-// The forward pass's own division of one decoded token, on machines that are not here, costed in bytes.
+// The forward pass's own schedule of one decoded token, on machines that are not here, costed in bytes.
 // docs/scaling.md has the table that this prints.
 //
 // This file stands in for runtime/team.c, and runs the workers one after another with kernels that only
@@ -20,7 +20,7 @@ struct load {
     double handled;  // those, and the activations that it normalises, prepares or adds up
 };
 
-static struct tally {
+static struct load_tally {
     struct load loads[MOST_STEPS][MOST_THREADS];
     int worker, step, tasks_taken;
     double cache_bytes, local_cache_bytes;
@@ -103,7 +103,7 @@ static struct kernels counting_kernels(void) {
 
 static void stream(void *state, const struct worker *worker, enum operator_kind kind, const void *address,
                    size_t bytes) {
-    const struct arena *own = &((const struct context *)state)->cache.arenas[worker->cpu.node];
+    const struct arena *own = &((const struct context *)state)->states.arenas[worker->cpu.node];
     tally.loads[tally.step][worker->index].streamed += (double)bytes;
     tally.loads[tally.step][worker->index].handled += (double)bytes;
     if (kind != OPERATOR_ATTENTION) return;
@@ -161,7 +161,7 @@ static struct balance cost_token(const struct model *model, int nodes, int threa
     assert_true(context && routing_open("uniform", &model->hparams, 1, &routing, &error));
     context_set_routing(context, routing);
     context_observe(context, (struct observer){.read = stream, .state = context});
-    context->sequences[0] = (struct sequence){depth - 1, depth - 1};
+    context->sequences[0] = (struct sequence){0, depth - 1, depth - 1};
 
     memset(&tally, 0, sizeof tally);
     team.is_costing = true;

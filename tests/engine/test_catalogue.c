@@ -41,7 +41,7 @@ static void parameter_counts_equal_the_reference(void **state) {
 }
 
 // From llama.cpp's loader logs of published files.
-static void mixes_give_the_sizes_of_real_files(void **state) {
+static void recipes_give_the_sizes_of_real_files(void **state) {
     (void)state;
     static const struct {
         const char *name;
@@ -65,6 +65,36 @@ static void mixes_give_the_sizes_of_real_files(void **state) {
     }
 }
 
+static void the_breakdown_adds_up_to_the_work(void **state) {
+    (void)state;
+    struct model *model = open_or_fail("deepseek-v3:q4_k_m");
+    for (int tokens = 1; tokens <= 512; tokens *= 512) { // the prompt expands MLA's cache
+        struct pass_size pass = {1, tokens, 1000, KV_F16};
+        struct work once = model_work(model, pass), sum = {0};
+        struct work_breakdown thrice = model_work_breakdown(model, pass, 3);
+        double routed_bytes = 0;
+        sum.operators[OPERATOR_ATTENTION] = thrice.attention;
+        for (int type = 0; type < TYPE_COUNT; type++) {
+            for (int routed = 0; routed < 2; routed++) {
+                struct work part = {0};
+                memcpy(part.operators, thrice.matmuls[type][routed], sizeof part.operators);
+                work_add(&sum, &part, 1);
+            }
+            routed_bytes += thrice.matmuls[type][true][OPERATOR_EXPERTS].bytes;
+        }
+        for (int kind = 0; kind < OPERATOR_COUNT; kind++) {
+            assert_near(sum.operators[kind].bytes, 3 * once.operators[kind].bytes, 1e-9);
+            for (int format = 0; format < ARITHMETIC_COUNT; format++)
+                assert_near(sum.operators[kind].operations[format],
+                            3 * once.operators[kind].operations[format], 1e-9);
+        }
+        assert_near(thrice.attention.bytes, 3.0 * 61 * (1000 + tokens) * 576 * 2, 1e-9);
+        if (tokens == 1)
+            assert_near(routed_bytes, 3.0 * 8 / 256 * (double)model_stats(model).expert_bytes, 1e-9);
+    }
+    model_close(model);
+}
+
 static void every_model_opens_in_every_quantisation(void **state) {
     (void)state;
     for (int name = 0; catalogue_model_at(name); name++)
@@ -76,18 +106,18 @@ static void every_model_opens_in_every_quantisation(void **state) {
         }
 }
 
-static void a_description_may_change_a_built_in_model(void **state) {
+static void a_config_may_change_a_built_in_model(void **state) {
     (void)state;
     const char *path =
         scratch_text("small.json", "\xef\xbb\xbf{\r\n\"like\": \"Kimi-K2\", \"n_routed_experts\": 96.0}\r\n");
     struct model *model = model_open(kept_text("%s:Q4_K_M", path), 3, &error);
     assert_int_equal(model->hparams.experts, 96);
-    assert_int_equal(model->hparams.kv_rank, 512);
+    assert_int_equal(latent_kv_rank(&model->hparams), 512);
     assert_string_equal(model->name, "small.json:Q4_K_M (3 of 61 layers)");
     model_close(model);
 }
 
-static void faults_in_a_description_are_named(void **state) {
+static void faults_in_a_config_are_named(void **state) {
     (void)state;
     static const char *const faults[][2] = {
         {"{\"model_type\": \"mamba\"}", "unknown architecture: model_type 'mamba'"},
@@ -117,10 +147,11 @@ static void a_bare_name_is_told_what_it_lacks(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parameter_counts_equal_the_reference),
-        cmocka_unit_test(mixes_give_the_sizes_of_real_files),
+        cmocka_unit_test(recipes_give_the_sizes_of_real_files),
+        cmocka_unit_test(the_breakdown_adds_up_to_the_work),
         cmocka_unit_test(every_model_opens_in_every_quantisation),
-        cmocka_unit_test(a_description_may_change_a_built_in_model),
-        cmocka_unit_test(faults_in_a_description_are_named),
+        cmocka_unit_test(a_config_may_change_a_built_in_model),
+        cmocka_unit_test(faults_in_a_config_are_named),
         cmocka_unit_test(a_bare_name_is_told_what_it_lacks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

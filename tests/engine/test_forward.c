@@ -1,6 +1,6 @@
 // The forward pass against itself, on a small model of each architecture. tests/oracle holds it to llama.cpp.
 #include "engine/forward/forward.h"
-#include "engine/model/model.h"
+#include "engine/model/internal.h"
 #include "tests/support/fake_machine.h"
 
 #define SMALL                                                                                                \
@@ -8,7 +8,7 @@
 #define GROUPED SMALL ", \"num_key_value_heads\": 2, \"head_dim\": 32"
 #define ROUTED ", \"n_routed_experts\": 24, \"num_experts_per_tok\": 5, \"moe_intermediate_size\": 40"
 
-static const char *const descriptions[] = {
+static const char *const configs[] = {
     "{\"like\": \"qwen3-30b-a3b\", " GROUPED ROUTED "}",
     "{\"like\": \"gpt-oss-20b\", \"sliding_window\": 19, " GROUPED ROUTED "}",
     "{\"like\": \"deepseek-v3\", \"first_k_dense_replace\": 1, \"q_lora_rank\": 48, \"kv_lora_rank\": 64, \"qk_nope_head_dim\": 32,"
@@ -23,14 +23,15 @@ static const char *const descriptions[] = {
     "\"moe_intermediate_size\": 288}",
 };
 
-enum { QWEN, GPT_OSS, DEEPSEEK, WIDE = COUNT_OF(descriptions) - 1, VOCABULARY = 203, MOST_TOKENS = 1200 };
+enum { QWEN, GPT_OSS, DEEPSEEK, WIDE = COUNT_OF(configs) - 1, VOCABULARY = 203, MOST_TOKENS = 1200 };
 
 static struct error error;
 static int32_t tokens[MOST_TOKENS];
 
 struct setup {
-    int description, threads, nodes, batch;
+    int config, threads, nodes, batch;
     double fold;
+    const char *file; // in place of `config`
 };
 
 struct engine {
@@ -47,7 +48,8 @@ static struct engine start(struct setup setup) {
     struct engine engine = {.topology =
                                 fake_topology(kept_text("package:%d [numa] l3:4 core:8 pu:1", setup.nodes))};
     engine.model = model_open(
-        kept_text("%s:f32", scratch_text("small.json", descriptions[setup.description])), 0, &error);
+        setup.file ? setup.file : kept_text("%s:f32", scratch_text("small.json", configs[setup.config])), 0,
+        &error);
     if (!engine.model) fail_msg("%s", error.message);
     struct placement placement = placement_any(engine.topology, setup.threads);
     engine.team = team_create(engine.topology, &placement, &error);
@@ -93,20 +95,20 @@ static void logits_do_not_depend_on_how_the_work_is_split(void **state) {
         {.threads = 13, .nodes = 6, .batch = 150},
         {.threads = 64, .nodes = 3, .batch = 512},
     };
-    for (int description = 0; description < COUNT_OF(descriptions); description++) {
+    for (int config = 0; config < COUNT_OF(configs); config++) {
         // Each kind of attention goes past a page, or once round the ring.
-        int count = description == GPT_OSS ? 600 : description <= DEEPSEEK ? 290 : 36;
+        int count = config == GPT_OSS ? 600 : config <= DEEPSEEK ? 290 : 36;
         float expected[4][VOCABULARY], actual[4][VOCABULARY];
-        some_logits((struct setup){description, 1, 1, 512, 1}, count, expected);
+        some_logits((struct setup){config, 1, 1, 512, 1, NULL}, count, expected);
         for (int index = 0; index < COUNT_OF(splits); index++) {
             struct setup split = splits[index];
-            split.description = description;
+            split.config = config;
             split.fold = 1;
             some_logits(split, count, actual);
             for (int row = 0; row < COUNT_OF(actual); row++)
                 for (int token = 0; token < VOCABULARY; token++)
                     if (!(fabsf(actual[row][token] - expected[row][token]) <= 2e-3))
-                        fail_msg("model %d, split %d, row %d: %g is not %g", description, index, row,
+                        fail_msg("model %d, split %d, row %d: %g is not %g", config, index, row,
                                  actual[row][token], expected[row][token]);
         }
     }
@@ -116,7 +118,7 @@ static void logits_do_not_depend_on_how_the_work_is_split(void **state) {
 static void logits_do_not_depend_on_timing(void **state) {
     (void)state;
     float runs[2][4][VOCABULARY];
-    for (int run = 0; run < 2; run++) some_logits((struct setup){WIDE, 13, 2, 16, 1}, 18, runs[run]);
+    for (int run = 0; run < 2; run++) some_logits((struct setup){WIDE, 13, 2, 16, 1, NULL}, 18, runs[run]);
     assert_memory_equal(runs[0], runs[1], sizeof runs[0]);
 }
 
@@ -128,10 +130,10 @@ static void add_read(void *state, const struct worker *worker, enum operator_kin
 
 static void counted_work_is_the_computed_work_folded_or_not(void **state) {
     (void)state;
-    for (int description = 0; description < COUNT_OF(descriptions); description++) {
+    for (int config = 0; config < COUNT_OF(configs); config++) {
         double read[2][OPERATOR_COUNT] = {{0}};
         for (int folded = 0; folded < 2; folded++) {
-            struct engine engine = start((struct setup){description, 1, 1, 8, folded ? 4 : 1});
+            struct engine engine = start((struct setup){config, 1, 1, 8, folded ? 4 : 1, NULL});
             context_fill(engine.context, engine.team, 700);
             context_observe(engine.context, (struct observer){.read = add_read, .state = read[folded]});
             const float *logits =
@@ -158,14 +160,112 @@ static void a_prefix_is_reused_only_while_the_cache_holds_it(void **state) {
     int32_t other[MOST_TOKENS];
     memcpy(other, tokens, sizeof other);
     other[100]++;
-    for (int description = QWEN; description <= GPT_OSS; description++) {
-        struct engine engine = start((struct setup){description, 1, 1, 64, 1});
+    for (int config = QWEN; config <= GPT_OSS; config++) {
+        struct engine engine = start((struct setup){config, 1, 1, 64, 1, NULL});
         context_prefill(engine.context, engine.team, (struct segment){0, 700, tokens});
         assert_int_equal(context_reuse_prefix(engine.context, (struct segment){0, 700, tokens}), 699);
         assert_int_equal(context_reuse_prefix(engine.context, (struct segment){0, 700, other}),
-                         description == QWEN ? 100 : 0);
+                         config == QWEN ? 100 : 0);
         stop(engine);
     }
+}
+
+struct layer_sizes {
+    uint32_t heads, kv_heads, head_size, ffn_width, rope_base;
+};
+
+static void write_each_layers(struct gguf_writer *writer, const char *key, const uint32_t *values,
+                              int layers) {
+    gguf_write_number(writer, key, GGUF_ARRAY, GGUF_U32); // an array starts with the kind of its elements
+    struct byte_string *out = &writer->values;
+    out->bytes = realloc(out->bytes, out->size + sizeof(uint64_t) + layers * sizeof *values);
+    memcpy(out->bytes + out->size, &(uint64_t){layers}, sizeof(uint64_t));
+    out->size += sizeof(uint64_t);
+    for (int layer = 0; layer < layers; layer++, out->size += sizeof *values)
+        memcpy(out->bytes + out->size, values + layer * (sizeof(struct layer_sizes) / sizeof *values),
+               sizeof *values);
+}
+
+// A Llama in which only layer `live` adds anything to the residual. Its weights depend on their role alone.
+static const char *model_with_layers(const char *name, const struct layer_sizes *sizes, int layers,
+                                     int live) {
+    struct gguf_writer writer = {0};
+    gguf_write_string(&writer, "general.architecture", "llama");
+    gguf_write_number(&writer, "llama.block_count", GGUF_U32, layers);
+    gguf_write_number(&writer, "llama.embedding_length", GGUF_U32, 64);
+    gguf_write_number(&writer, "llama.vocab_size", GGUF_U32, VOCABULARY);
+    gguf_write_number(&writer, "llama.context_length", GGUF_U32, MOST_TOKENS);
+    gguf_write_number(&writer, "llama.attention.layer_norm_rms_epsilon", GGUF_F32, 1e-6);
+    write_each_layers(&writer, "llama.attention.head_count", &sizes->heads, layers);
+    write_each_layers(&writer, "llama.attention.head_count_kv", &sizes->kv_heads, layers);
+    write_each_layers(&writer, "llama.attention.key_length", &sizes->head_size, layers);
+    write_each_layers(&writer, "llama.attention.value_length", &sizes->head_size, layers);
+    write_each_layers(&writer, "llama.feed_forward_length", &sizes->ffn_width, layers);
+    write_each_layers(&writer, "llama.rope.freq_base", &sizes->rope_base, layers);
+    struct byte_string header = gguf_writer_header(&writer);
+    struct gguf *gguf = gguf_parse(header.bytes, header.size, &error);
+    struct hparams hparams;
+    assert_true(gguf && hparams_read(gguf, &hparams, &error));
+
+    static float data[1 << 19];
+    for (int layer = NO_LAYER; layer < layers; layer++)
+        for (int role = 0; role < ROLE_COUNT; role++) {
+            struct extent extent = role_extent(&hparams, role, layer);
+            if (!extent.columns || role_is_optional(&hparams, role)) continue;
+            float *values = data + writer.data_bytes / sizeof *data;
+            gguf_write_tensor(&writer, role_name(&hparams, role, layer, "weight").text, TYPE_F32,
+                              extent.columns, extent.rows, 1);
+            assert_true(writer.data_bytes <= sizeof data);
+            bool is_muted = layer != live && (role == ROLE_ATTENTION_OUTPUT || role == ROLE_DOWN);
+            for (int index = 0; index < extent.columns * extent.rows; index++)
+                values[index] = is_muted ? 0 : role_is_matrix(role) ? random_normal(role, index) / 6 : 1;
+        }
+    struct byte_string whole = gguf_writer_header(&writer);
+    FILE *file = fopen(scratch_path(name), "wb");
+    fwrite(whole.bytes, 1, whole.size, file);
+    fwrite(data, 1, writer.data_bytes, file);
+    assert_int_equal(fclose(file), 0);
+    hparams_free(&hparams);
+    gguf_close(gguf);
+    gguf_writer_free(&writer);
+    free(header.bytes);
+    free(whole.bytes);
+    return scratch_path(name);
+}
+
+static const struct layer_sizes unlike_layers[] = {
+    {4, 4, 32, 40, 100}, {6, 2, 64, 300, 50000}, {4, 4, 32, 40, 100}, {2, 1, 96, 96, 10000}};
+
+static void a_layer_among_unlike_ones_computes_what_it_does_alone(void **state) {
+    (void)state;
+    for (int live = 0; live < COUNT_OF(unlike_layers); live++) {
+        const char *alone = model_with_layers("alone.gguf", &unlike_layers[live], 1, 0);
+        const char *among = model_with_layers("among.gguf", unlike_layers, COUNT_OF(unlike_layers), live);
+        float expected[4][VOCABULARY], actual[4][VOCABULARY];
+        some_logits((struct setup){0, 3, 3, 100, 1, alone}, 290, expected);
+        some_logits((struct setup){0, 3, 3, 100, 1, among}, 290, actual);
+        for (int row = 0; row < COUNT_OF(actual); row++)
+            for (int token = 0; token < VOCABULARY; token++)
+                assert_true(fabsf(actual[row][token] - expected[row][token]) <= 2e-3);
+    }
+}
+
+static void only_like_layers_fold_onto_each_other(void **state) {
+    (void)state;
+    const char *file = model_with_layers("among.gguf", unlike_layers, COUNT_OF(unlike_layers), 0);
+    struct engine engine = start((struct setup){0, 1, 1, 8, 4, file});
+    struct context_size size = {.sequences = 1, .positions = PAGE_POSITIONS, .batch = 1, .kv = KV_F16};
+    assert_int_equal(states_bytes(&engine.model->hparams, &size, 1),
+                     PAGE_POSITIONS * 2 * 2 * (4 * 32 + 2 * 64 + 1 * 96));
+    struct matrix(*matrices)[ROLE_COUNT] = engine.weights->pools.matrices + 1;
+    assert_ptr_equal(matrix_panel(&matrices[0][ROLE_UP], 0, 0), matrix_panel(&matrices[2][ROLE_UP], 0, 0));
+    assert_ptr_not_equal(matrices[0][ROLE_UP].pool, matrices[1][ROLE_UP].pool);
+    context_fill(engine.context, engine.team, 700);
+    assert_true(isfinite(*context_prefill(engine.context, engine.team, (struct segment){0, 1, tokens})));
+    struct work counted = context_take_work(engine.context),
+                computed = model_work(engine.model, (struct pass_size){1, 1, 700, KV_F16});
+    assert_near(work_total(&counted).bytes, work_total(&computed).bytes, 1e-9);
+    stop(engine);
 }
 
 static void replaced_routing_has_the_asked_distribution(void **state) {
@@ -207,6 +307,8 @@ int main(void) {
         cmocka_unit_test(logits_do_not_depend_on_timing),
         cmocka_unit_test(counted_work_is_the_computed_work_folded_or_not),
         cmocka_unit_test(a_prefix_is_reused_only_while_the_cache_holds_it),
+        cmocka_unit_test(a_layer_among_unlike_ones_computes_what_it_does_alone),
+        cmocka_unit_test(only_like_layers_fold_onto_each_other),
         cmocka_unit_test(replaced_routing_has_the_asked_distribution),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -94,7 +94,7 @@ static bool tokenize(const uint8_t *bytes, size_t size) {
     struct tokens tokens = {0};
     unsigned flags = size % 4;
     bool encoded =
-        tokenizer && tokenizer_encode(tokenizer, header_string(gguf, "text"), flags, &tokens, &error);
+        tokenizer && tokenizer_encode(tokenizer, gguf_text(gguf_find(gguf, "text")), flags, &tokens, &error);
     for (size_t index = 0; index < tokens.count; index++) {
         int32_t id = tokens.ids[index];
         REQUIRE(id >= 0 && (uint64_t)id < gguf_find(gguf, "tokenizer.ggml.tokens")->count);

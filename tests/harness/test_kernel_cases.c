@@ -39,9 +39,9 @@ static void shapes_are_the_catalogues(void **state) {
             *head = named(kept_text("attention/f16/%s/t1/hot", origins[index].attention))->shape;
         assert_int_equal(matrix->rows, model_tensor(model, origins[index].role, 1)->extent.rows);
         assert_int_equal(matrix->columns, model_tensor(model, origins[index].role, 1)->extent.columns);
-        assert_int_equal(head->rows, model->hparams.heads / model->hparams.kv_heads);
-        assert_int_equal(head->columns, cached_key_size(&model->hparams));
-        assert_int_equal(head->value_size, cached_value_size(&model->hparams));
+        assert_int_equal(head->rows, largest_gqa_group(&model->hparams));
+        assert_int_equal(head->columns, model->hparams.specs->states[STATE_KV].key_size);
+        assert_int_equal(head->value_size, model->hparams.specs->states[STATE_KV].value_size);
         model_close(model);
     }
 }

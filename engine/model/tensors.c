@@ -1,10 +1,90 @@
-#include "engine/model/internal.h"
-
+// The roles of tensors, and which tensor of a file plays each.
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/memory.h"
+#include "engine/model/internal.h"
+
+const struct role_traits role_traits[ROLE_COUNT] = {
+    [ROLE_EMBEDDING] = {"token_embd", ROLE_IS_TABLE, .operator_kind = OPERATOR_EMBEDDING},
+    [ROLE_LM_HEAD] = {"output", ROLE_IS_MATRIX, .operator_kind = OPERATOR_HEAD, .is_optional = true},
+    [ROLE_QUERY] = {"attn_q", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_KEY] = {"attn_k", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_VALUE] = {"attn_v", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_ATTENTION_OUTPUT] = {"attn_output", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_QUERY_DOWN] = {"attn_q_a", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_QUERY_UP] = {"attn_q_b", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_KV_DOWN] = {"attn_kv_a_mqa", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_KEY_UP] = {"attn_k_b", ROLE_IS_PER_HEAD, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_VALUE_UP] = {"attn_v_b", ROLE_IS_PER_HEAD, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_KEY_EXPAND] = {"attn_k_b", ROLE_IS_PER_HEAD, .operator_kind = OPERATOR_ATTENTION,
+                         .is_transposed = true},
+    [ROLE_ROUTER] = {"ffn_gate_inp", ROLE_IS_MATRIX, .operator_kind = OPERATOR_ROUTER},
+    [ROLE_GATE] = {"ffn_gate", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
+    [ROLE_UP] = {"ffn_up", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
+    [ROLE_DOWN] = {"ffn_down", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
+    [ROLE_SHARED_GATE] = {"ffn_gate_shexp", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
+    [ROLE_SHARED_UP] = {"ffn_up_shexp", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
+    [ROLE_SHARED_DOWN] = {"ffn_down_shexp", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
+    [ROLE_EXPERT_GATE] = {"ffn_gate_exps", ROLE_IS_PER_EXPERT, .operator_kind = OPERATOR_EXPERTS},
+    [ROLE_EXPERT_UP] = {"ffn_up_exps", ROLE_IS_PER_EXPERT, .operator_kind = OPERATOR_EXPERTS},
+    [ROLE_EXPERT_DOWN] = {"ffn_down_exps", ROLE_IS_PER_EXPERT, .operator_kind = OPERATOR_EXPERTS},
+    [ROLE_FINAL_NORM] = {"output_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_ROPE_DIVISORS] = {"rope_freqs", .form = ROLE_IS_VECTOR, .is_optional = true, .is_constant = true},
+    [ROLE_LONG_ROPE_DIVISORS] = {"rope_factors_long", .form = ROLE_IS_VECTOR, .is_optional = true,
+                                 .is_constant = true},
+    [ROLE_ATTENTION_NORM] = {"attn_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_QUERY_NORM] = {"attn_q_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_KEY_NORM] = {"attn_k_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_QUERY_RANK_NORM] = {"attn_q_a_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_KV_RANK_NORM] = {"attn_kv_a_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_SINKS] = {"attn_sinks", .form = ROLE_IS_VECTOR},
+    [ROLE_FFN_NORM] = {"ffn_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_CHOICE_BIAS] = {"exp_probs_b", .form = ROLE_IS_VECTOR, .is_optional = true},
+};
+
+bool role_is_optional(const struct hparams *hparams, enum role role) {
+    bool is_qk_norm = role == ROLE_QUERY_NORM || role == ROLE_KEY_NORM;
+    return is_qk_norm ? hparams->architecture->qk_norm_is_optional : role_traits[role].is_optional;
+}
+
+struct tensor_name tensor_name(const char *stem, int layer, const char *suffix) {
+    struct tensor_name name;
+    if (layer == NO_LAYER)
+        snprintf(name.text, sizeof name.text, "%s.%s", stem, suffix);
+    else
+        snprintf(name.text, sizeof name.text, "blk.%d.%s.%s", layer, stem, suffix);
+    return name;
+}
+
+struct tensor_name role_name(const struct hparams *hparams, enum role role, int layer, const char *suffix) {
+    bool renamed = role == ROLE_FFN_NORM && hparams->architecture->ffn_norm;
+    return tensor_name(renamed ? hparams->architecture->ffn_norm : role_traits[role].stem, layer,
+                       role == ROLE_CHOICE_BIAS ? "bias" : suffix);
+}
+
+struct fusion role_fusion(const struct hparams *hparams, enum role role, int layer) {
+    static const struct {
+        const char *stem;
+        int count;
+        enum role roles[3];
+    } fused[] = {
+        {"attn_qkv", 3, {ROLE_QUERY, ROLE_KEY, ROLE_VALUE}},
+        {"ffn_up", 2, {ROLE_GATE, ROLE_UP}},
+        {"ffn_gate_up_exps", 2, {ROLE_EXPERT_GATE, ROLE_EXPERT_UP}},
+    };
+    for (int index = 0; index < COUNT_OF(fused); index++) {
+        struct fusion fusion = {fused[index].stem, fused[index].roles[0], -1, 0};
+        for (int part = 0; part < fused[index].count; part++) {
+            if (fused[index].roles[part] == role) fusion.first_row = fusion.rows;
+            fusion.rows += role_extent(hparams, fused[index].roles[part], layer).rows;
+        }
+        if (fusion.first_row >= 0) return fusion;
+    }
+    return (struct fusion){0};
+}
 
 struct binder {
     struct model *model;
@@ -47,30 +127,29 @@ static bool check_stored(struct binder *binder, const struct gguf_tensor *stored
 // Older MLA files keep both up-projections in `attn_kv_b`, head by head, and the key's the wrong way round
 // for attending in the latent space.
 static bool bind_unsplit_latent(struct binder *binder, enum role role, int layer, struct tensor *tensor) {
-    const struct hparams *hparams = &binder->model->hparams;
-    int key_rows = hparams->key_size - hparams->rope_size;
+    const struct layer_spec *spec = &binder->model->hparams.specs[layer];
+    int key_rows = spec->key_size - spec->rope->size;
     const struct gguf_tensor *stored = take(binder, tensor_name("attn_kv_b", layer, "weight"));
     if (!stored || tensor->stored) return true;
     tensor->stored = stored;
-    tensor->rows_per_copy = key_rows + hparams->value_size;
+    tensor->rows_per_copy = key_rows + spec->value_size;
     tensor->transposed = role == ROLE_KEY_UP;
     tensor->first_row = tensor->transposed ? 0 : key_rows;
     return check_stored(binder, stored,
-                        (struct extent){hparams->kv_rank, hparams->heads * tensor->rows_per_copy, 1});
+                        (struct extent){spec->kv_rank, spec->heads * tensor->rows_per_copy, 1});
 }
 
 static void find_stored(struct binder *binder, enum role role, int layer, struct tensor *tensor) {
     const struct hparams *hparams = &binder->model->hparams;
-    const struct fusion *fusion = role_fusion(role);
-    bool fused = fusion && !gguf_find_tensor(binder->model->gguf,
-                                             role_name(hparams, fusion->first, layer, "weight").text);
-    tensor->rows_per_copy =
-        fused ? fused_rows_before(hparams, fusion, (int)fusion->last + 1, layer) : tensor->extent.rows;
-    tensor->first_row = fused ? fused_rows_before(hparams, fusion, role, layer) : 0;
-    tensor->stored = take(binder, fused ? tensor_name(fusion->stem, layer, "weight")
+    struct fusion fusion = role_fusion(hparams, role, layer);
+    bool fused = fusion.stem && !gguf_find_tensor(binder->model->gguf,
+                                                  role_name(hparams, fusion.first, layer, "weight").text);
+    tensor->rows_per_copy = fused ? fusion.rows : tensor->extent.rows;
+    tensor->first_row = fused ? fusion.first_row : 0;
+    tensor->stored = take(binder, fused ? tensor_name(fusion.stem, layer, "weight")
                                         : role_name(hparams, role, layer, "weight"));
-    if (role_is_matrix(role) && role != ROLE_EMBEDDING)
-        tensor->bias = take(binder, fused ? tensor_name(fusion->stem, layer, "bias")
+    if (role_is_streamed(role))
+        tensor->bias = take(binder, fused ? tensor_name(fusion.stem, layer, "bias")
                                           : role_name(hparams, role, layer, "bias"));
     if (!tensor->stored && role == ROLE_ROPE_DIVISORS)
         tensor->stored = take(binder, tensor_name("rope_factors_short", layer, "weight"));
@@ -115,9 +194,9 @@ static bool check_all_used(const struct binder *binder) {
     const struct gguf *gguf = binder->model->gguf;
     for (int index = 0; index < gguf->tensor_count; index++) {
         const char *name = gguf->tensors[index].name;
-        bool is_draft =
+        bool is_mtp =
             strncmp(name, "blk.", 4) == 0 && strtol(name + 4, NULL, 10) >= binder->model->hparams.layers;
-        if (!binder->used[index] && !is_draft)
+        if (!binder->used[index] && !is_mtp)
             return FAIL(binder->error, STATUS_BAD_INPUT,
                         "tensor '%s' belongs to a variant of %s that is not supported", name,
                         binder->model->hparams.architecture->name);

@@ -1,0 +1,74 @@
+// The forward step of grouped-query attention.
+#include "engine/forward/matmul.h"
+
+struct gqa_buffers {
+    struct heads queries, keys, values, attended;
+    struct attention_scratch attention;
+};
+
+static struct gqa_buffers take_buffers(struct mixer_scratch *scratch, const struct layer_spec *spec) {
+    int batch = scratch->size->batch, keys = spec->kv_heads * spec->key_size;
+    struct gqa_buffers buffers = {
+        .queries = {take_rows(&scratch->shared, batch, spec->heads * spec->key_size), spec->key_size}};
+    buffers.keys = (struct heads){
+        take_rows(&scratch->shared, batch, keys + spec->kv_heads * spec->value_size), spec->key_size};
+    if (buffers.keys.rows.values)
+        buffers.values = (struct heads){from_column(buffers.keys.rows, keys), spec->value_size};
+    buffers.attended =
+        (struct heads){take_rows(&scratch->shared, batch, spec->heads * spec->value_size), spec->value_size};
+    buffers.attention = attention_take_scratch(scratch, spec);
+    return buffers;
+}
+
+static void reserve(struct mixer_scratch *scratch, const struct layer_spec *spec) {
+    take_buffers(scratch, spec);
+}
+
+// `heads` are those that one norm covers: one, or all.
+static void norm_and_rotate(const struct pass *pass, struct heads vectors, int token, struct range heads,
+                            enum role norm) {
+    float *values = head_at(vectors, token, heads.first);
+    if (pass_vector(pass, norm))
+        pass->kernels->rms_norm(values, values, pass_vector(pass, norm), range_length(heads) * vectors.stride,
+                                pass->hparams->norm_epsilon);
+    for (int head = heads.first; head < heads.end; head++)
+        rope_apply(pass, token, head_at(vectors, token, head));
+}
+
+// An item is one head of a token's queries or keys, or all that share a norm.
+static void prepare_heads(struct pass *pass, const struct gqa_buffers *buffers) {
+    const struct layer_spec *spec = pass->spec;
+    bool is_one_norm = pass->hparams->architecture->qk_norm == QK_NORM_ALL_HEADS;
+    int query_items = is_one_norm ? 1 : spec->heads, key_items = is_one_norm ? 1 : spec->kv_heads;
+    struct range mine = pass_share(pass, pass->tokens * (query_items + key_items));
+    for (int index = mine.first; index < mine.end; index++) {
+        int token = index / (query_items + key_items), item = index % (query_items + key_items);
+        if (item < query_items) {
+            norm_and_rotate(pass, buffers->queries, token, even_part(spec->heads, item, query_items),
+                            ROLE_QUERY_NORM);
+            continue;
+        }
+        struct range heads = even_part(spec->kv_heads, item - query_items, key_items);
+        norm_and_rotate(pass, buffers->keys, token, heads, ROLE_KEY_NORM);
+        for (int head = heads.first; head < heads.end; head++)
+            attention_store(pass, token, head, head_at(buffers->keys, token, head),
+                            head_at(buffers->values, token, head));
+    }
+    pass_barrier(pass);
+}
+
+static void run_gqa(struct pass *pass, struct rows input, struct destination output) {
+    struct mixer_scratch scratch = pass_mixer_scratch(pass);
+    struct gqa_buffers buffers = take_buffers(&scratch, pass->spec);
+    struct matmul_list list = matmuls_begin(pass);
+    matmuls_add_role(pass, &list, ROLE_QUERY, input, into(buffers.queries.rows));
+    matmuls_add_role(pass, &list, ROLE_KEY, input, into(buffers.keys.rows));
+    matmuls_add_role(pass, &list, ROLE_VALUE, input, into(buffers.values.rows));
+    matmuls_quantise(pass, &list);
+    matmuls_run(pass, list);
+    prepare_heads(pass, &buffers);
+    attend(pass, &buffers.attention, buffers.queries, buffers.attended);
+    project(pass, ROLE_ATTENTION_OUTPUT, buffers.attended.rows, output);
+}
+
+const struct block_kind gqa_block = {run_gqa, OPERATOR_PROJECTIONS, reserve};

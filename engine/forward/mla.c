@@ -1,0 +1,220 @@
+// The forward step of multi-head latent attention. The rotated part of each query and key comes last.
+//
+// Usually it attends in the latent space (weight absorption): queries go into it through the keys'
+// up-projection, and outputs come out through the values'. For a long prompt, each head instead expands the
+// cache into its own keys and values, a block at a time: those are a third as long, which outweighs the
+// expansion once many queries share it.
+#include <math.h>
+#include <string.h>
+
+#include "engine/forward/matmul.h"
+
+enum { ROWS_AHEAD = 4, TASKS_PER_WORKER = 16 };
+
+struct mla_step {
+    struct pass *pass;
+    struct heads queries, attended;
+    struct rows compressed;      // the latent vector and the rotated key, then the low-rank query
+    struct heads latent_queries; // which attention overwrites with its output
+    struct attention_scratch attention;
+
+    // A worker's own, for one block of the cache
+    float *latent_row;
+    struct rows expanded; // a key, then a value
+    uint8_t *expanded_cache;
+};
+
+static struct mla_step take_buffers(struct mixer_scratch *scratch, const struct layer_spec *spec) {
+    int batch = scratch->size->batch, latent_size = spec->states[STATE_KV].key_size;
+    struct mla_step step = {
+        .queries = {take_rows(&scratch->shared, batch, spec->heads * spec->key_size), spec->key_size}};
+    step.compressed = take_rows(&scratch->shared, batch, latent_size + spec->query_rank);
+    step.latent_queries =
+        (struct heads){take_rows(&scratch->shared, batch, spec->heads * latent_size), latent_size};
+    step.attended =
+        (struct heads){take_rows(&scratch->shared, batch, spec->heads * spec->value_size), spec->value_size};
+    step.attention = attention_take_scratch(scratch, spec);
+    step.latent_row = arena_take(&scratch->own, sizeof(float) * kv_padded(latent_size));
+    step.expanded = take_rows(&scratch->own, ATTENTION_BLOCK, spec->key_size + spec->value_size);
+    size_t row_bytes = kv_vector_bytes(KV_F16, spec->key_size) + kv_vector_bytes(KV_F16, spec->value_size);
+    step.expanded_cache = arena_take(&scratch->own, ATTENTION_BLOCK * row_bytes);
+    return step;
+}
+
+static void reserve(struct mixer_scratch *scratch, const struct layer_spec *spec) {
+    take_buffers(scratch, spec);
+}
+
+// ---- Over the expanded cache
+
+static const enum role expanding_roles[2] = {ROLE_KEY_EXPAND, ROLE_VALUE_UP};
+
+// Leaves `count` positions in expanded_cache.
+static void expand_block(const struct mla_step *step, int head, const uint8_t *latent_rows, int count) {
+    struct pass *pass = step->pass;
+    const struct layer_spec *spec = pass->spec;
+    const struct state *cache = pass_state(pass, STATE_KV);
+    size_t row_bytes = kv_row_bytes(cache->layout, cache->kv);
+    struct matmul_op ops[2];
+    for (int index = 0; index < 2; index++) {
+        ops[index] =
+            (struct matmul_op){{pass_matrix(pass, expanding_roles[index])},
+                               head,
+                               count,
+                               .input = {step->latent_row, 0},
+                               .destination = into(from_column(step->expanded, index * spec->key_size))};
+        op_place_input(&ops[index], 0, pass->own->own_activations[index]);
+    }
+    pass_observe(pass, latent_rows, count * row_bytes);
+    for (int row = 0; row < count; row++, latent_rows += row_bytes) {
+        prefetch_bytes(latent_rows + ROWS_AHEAD * row_bytes, (int)row_bytes);
+        pass->kernels->load_kv(cache->kv, latent_rows, cache->layout->key_size, step->latent_row);
+        for (int index = 0; index < 2; index++)
+            op_quantise_tokens(pass, &ops[index], 0, (struct range){row, row + 1});
+        memcpy(row_at(step->expanded, row) + spec->key_size - spec->rope->size,
+               step->latent_row + spec->kv_rank, spec->rope->size * sizeof(float));
+    }
+    for (int index = 0; index < 2; index++) op_run_alone(pass, &ops[index]);
+
+    struct state_layout expanded = {.key_size = spec->key_size, .value_size = spec->value_size};
+    for (int row = 0; row < count; row++)
+        kv_row_store(&expanded, KV_F16, pass->kernels, row_at(step->expanded, row),
+                     row_at(step->expanded, row) + spec->key_size,
+                     step->expanded_cache + row * step->attention.attention->row_bytes);
+}
+
+static void attend_head(const struct mla_step *step, int head, struct range tokens) {
+    const struct pass *pass = step->pass;
+    struct attention *attention = step->attention.attention;
+    const float *queries[MAX_ATTENTION_ROWS];
+    float *outputs[MAX_ATTENTION_ROWS];
+    attention->rows = range_length(tokens);
+    for (int row = 0; row < attention->rows; row++) {
+        queries[row] = head_at(step->queries, tokens.first + row, head);
+        outputs[row] = head_at(step->attended, tokens.first + row, head);
+        attention->positions[row] = pass->shared->tokens[tokens.first + row].position;
+    }
+    pass->kernels->attention_begin(attention, queries, pass->spec->attention_scale * (float)M_LOG2E);
+    struct token_place last = pass->shared->tokens[tokens.end - 1];
+    for (int position = 0; position <= last.position; position += ATTENTION_BLOCK) {
+        int count = MIN(ATTENTION_BLOCK, last.position + 1 - position);
+        expand_block(step, head, kv_cache_row(pass_state(pass, STATE_KV), last.sequence, 0, position), count);
+        pass->kernels->attention_update(attention, step->expanded_cache, position, count);
+    }
+    pass->kernels->attention_finish(attention, outputs);
+}
+
+// An item is a head, and a unit a tile of its queries. Each piece of a head expands the cache again.
+static void attend_piece(void *state, struct piece piece) {
+    const struct mla_step *step = state;
+    int first = piece.units.first * QUERY_TILE,
+        count = MIN(step->pass->tokens, piece.units.end * QUERY_TILE) - first;
+    int blocks = (int)divide_up(count, MAX_ATTENTION_ROWS);
+    for (int head = piece.items.first; head < piece.items.end; head++)
+        for (int block = 0; block < blocks; block++) {
+            struct range tokens = even_part(count, block, blocks);
+            attend_head(step, head, (struct range){first + tokens.first, first + tokens.end});
+        }
+}
+
+static void count_expansion(const struct pass *pass) {
+    struct operator_work *counts = pass_counts(pass, OPERATOR_ATTENTION);
+    struct pass_size size = {1, pass->tokens, pass->shared->tokens[0].position, pass->context->size.kv};
+    double heads = pass->spec->heads;
+    count_attention(counts, pass->spec, size, pass->kernels->attention_arithmetic(KV_F16, pass->tokens),
+                    true);
+    for (int index = 0; index < 2; index++)
+        count_matmul(counts, pass_matrix(pass, expanding_roles[index])->pool->tensor, heads,
+                     heads * (double)(size.depth + size.tokens), pass->kernels->bf16_arithmetic);
+}
+
+static void attend_expanded(struct mla_step *step) {
+    struct pass *pass = step->pass;
+    pass_barrier(pass);
+    pass_charge(pass, OPERATOR_ATTENTION);
+    if (pass_leads(pass)) count_expansion(pass);
+    attention_describe_cache(step->attention.attention, KV_F16, pass->spec->key_size, pass->spec->value_size,
+                             false);
+    struct item_set heads = {
+        .items = pass->spec->heads, .units = (int)divide_up(pass->tokens, QUERY_TILE), .unit_cost = 1};
+    struct schedule schedule = schedule_make(pass->worker, &heads, 1, 1);
+    schedule_run(&schedule, TASKS_PER_WORKER, attend_piece, step);
+    pass_barrier(pass);
+    pass_charge(pass, OPERATOR_PROJECTIONS);
+}
+
+// ---- In the latent space
+
+static void project_heads(struct pass *pass, enum role role, struct heads input, struct heads output) {
+    struct matmul_list list = matmuls_begin(pass);
+    for (int head = 0; head < pass->spec->heads; head++)
+        matmuls_add(pass, &list,
+                    (struct matmul_op){{pass_matrix(pass, role)},
+                                       head,
+                                       pass->tokens,
+                                       .input = from_column(input.rows, head * input.stride),
+                                       .destination = into(from_column(output.rows, head * output.stride))});
+    matmuls_run(pass, list);
+}
+
+static void attend_absorbed(const struct mla_step *step) {
+    project_heads(step->pass, ROLE_KEY_UP, step->queries, step->latent_queries);
+    attend(step->pass, &step->attention, step->latent_queries, step->latent_queries);
+    project_heads(step->pass, ROLE_VALUE_UP, step->latent_queries, step->attended);
+}
+
+// ---- Both
+
+static void project_inputs(const struct mla_step *step, struct rows input) {
+    struct pass *pass = step->pass;
+    struct rows low_rank = from_column(step->compressed, step->latent_queries.stride);
+    struct matmul_list list = matmuls_begin(pass);
+    matmuls_add_role(pass, &list, ROLE_QUERY, input, into(step->queries.rows));
+    matmuls_add_role(pass, &list, ROLE_KV_DOWN, input, into(step->compressed));
+    matmuls_add_role(pass, &list, ROLE_QUERY_DOWN, input, into(low_rank));
+    matmuls_quantise(pass, &list);
+    matmuls_run(pass, list);
+    if (pass->spec->query_rank)
+        project(pass, ROLE_QUERY_UP,
+                pass_rms_norm(pass, low_rank, pass->spec->query_rank, ROLE_QUERY_RANK_NORM),
+                into(step->queries.rows));
+}
+
+// An item is one head's query of a token, or after those its key. The next step's barrier ends this one.
+static void prepare_heads(const struct mla_step *step, bool expands) {
+    const struct pass *pass = step->pass;
+    const struct layer_spec *spec = pass->spec;
+    struct range mine = pass_share(pass, pass->tokens * (spec->heads + 1));
+    for (int index = mine.first; index < mine.end; index++) {
+        int token = index / (spec->heads + 1), head = index % (spec->heads + 1);
+        if (head < spec->heads) {
+            float *rotated = head_at(step->queries, token, head + 1) - spec->rope->size;
+            rope_apply(pass, token, rotated);
+            if (!expands)
+                memcpy(head_at(step->latent_queries, token, head) + spec->kv_rank, rotated,
+                       spec->rope->size * sizeof *rotated);
+            continue;
+        }
+        float *key = row_at(step->compressed, token);
+        pass->kernels->rms_norm(key, key, pass_vector(pass, ROLE_KV_RANK_NORM), spec->kv_rank,
+                                pass->hparams->norm_epsilon);
+        rope_apply(pass, token, key + spec->kv_rank);
+        attention_store(pass, token, 0, key, NULL);
+    }
+}
+
+static void run_mla(struct pass *pass, struct rows input, struct destination output) {
+    struct mixer_scratch scratch = pass_mixer_scratch(pass);
+    struct mla_step step = take_buffers(&scratch, pass->spec);
+    step.pass = pass;
+    bool expands = mla_expands_cache(pass->spec, pass->batch->segment_count, pass->tokens);
+    project_inputs(&step, input);
+    prepare_heads(&step, expands);
+    if (expands)
+        attend_expanded(&step);
+    else
+        attend_absorbed(&step);
+    project(pass, ROLE_ATTENTION_OUTPUT, step.attended.rows, output);
+}
+
+const struct block_kind mla_block = {run_mla, OPERATOR_PROJECTIONS, reserve};

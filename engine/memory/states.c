@@ -1,0 +1,224 @@
+// The memory of what mixers keep from pass to pass, and how each kind of it is sized, filled and rewound.
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/memory.h"
+#include "engine/memory/memory.h"
+
+static const double MOST_BYTES = 0x1p62; // beyond any machine, and safe to add to
+
+static size_t page_number(const struct state *state, int sequence, int head, int page) {
+    return (size_t)(sequence * state->layout->heads + head) * state->pages + page;
+}
+
+int state_first_node(const struct state *state, int sequence, int head) {
+    return (int)((state->first_node + page_number(state, sequence, head, 0)) % state->nodes);
+}
+
+static uint8_t *state_page(const struct state *state, int sequence, int head, int page) {
+    size_t number = page_number(state, sequence, head, page);
+    return state->memory[(state->first_node + number) % state->nodes] +
+           number / state->nodes * state->page_bytes;
+}
+
+static bool same_layout(const struct state_layout *left, const struct state_layout *right) {
+    return left->heads == right->heads && left->key_size == right->key_size &&
+           left->value_size == right->value_size && left->window == right->window &&
+           left->value_is_in_key == right->value_is_in_key;
+}
+
+// ---- The KV cache
+
+enum { SAMPLE_ROWS = 4 * PAGE_POSITIONS };
+
+uint8_t *kv_cache_row(const struct state *cache, int sequence, int head, int position) {
+    return state_page(cache, sequence, head, position / PAGE_POSITIONS % cache->pages) +
+           position % PAGE_POSITIONS * (cache->page_bytes / PAGE_POSITIONS);
+}
+
+void kv_row_store(const struct state_layout *layout, enum kv_type kv, const struct kernels *kernels,
+                  const float *key, const float *value, uint8_t *row) {
+    kernels->store_kv(kv, key, layout->key_size, row);
+    if (!layout->value_is_in_key)
+        kernels->store_kv(kv, value, layout->value_size, row + kv_vector_bytes(kv, layout->key_size));
+}
+
+static void kv_size(struct state *cache, const struct context_size *size) {
+    int64_t ring =
+        divide_up((int64_t)cache->layout->window + MAX(size->batch, size->rewind), PAGE_POSITIONS) + 1;
+    int64_t all = divide_up(size->positions, PAGE_POSITIONS);
+    cache->pages = (int)(cache->layout->window ? MIN(ring, all) : all);
+    cache->page_bytes = (size_t)PAGE_POSITIONS * kv_row_bytes(cache->layout, cache->kv);
+}
+
+// Keys and values of the size that normed projections have.
+static uint8_t *kv_make_samples(const struct state *cache, const struct kernels *kernels) {
+    int key_size = cache->layout->key_size, size = key_size + cache->layout->value_size;
+    size_t row_bytes = cache->page_bytes / PAGE_POSITIONS;
+    uint8_t *samples = allocate(SAMPLE_ROWS + PAGE_POSITIONS, row_bytes);
+    float *values = allocate(size, sizeof *values);
+    for (int row = 0; row < SAMPLE_ROWS + PAGE_POSITIONS; row++) {
+        for (int index = 0; index < size; index++) values[index] = random_normal(row, index);
+        kv_row_store(cache->layout, cache->kv, kernels, values, values + key_size, samples + row * row_bytes);
+    }
+    free(values);
+    return samples;
+}
+
+struct state_filling {
+    const struct state *state;
+    const uint8_t *samples;
+    int layer, sequences, depth;
+};
+
+static void kv_fill(struct worker *worker, void *argument) {
+    const struct state_filling *filling = argument;
+    const struct state *cache = filling->state;
+    int heads = cache->layout->heads,
+        pages = (int)MIN(cache->pages, divide_up(filling->depth, PAGE_POSITIONS));
+    struct range mine = even_part(filling->sequences * heads * pages, worker->index, worker->count);
+    for (int task = mine.first; task < mine.end; task++)
+        memcpy(state_page(cache, task / pages / heads, task / pages % heads, task % pages),
+               filling->samples +
+                   random_at(filling->layer, task) % SAMPLE_ROWS * (cache->page_bytes / PAGE_POSITIONS),
+               cache->page_bytes);
+}
+
+// Earlier rows stay as they are, so there is nothing to save or restore, unless a ring has overwritten what
+// `length` sees.
+static bool kv_rewind(const struct state *cache, struct sequence sequence, int length) {
+    int window = cache->layout->window;
+    return !window || !length ||
+           sequence.longest - MAX(0, length - window) <= (int64_t)cache->pages * PAGE_POSITIONS;
+}
+
+// ---- Every kind
+
+static const struct {
+    // Sets `pages` and `page_bytes`.
+    void (*size)(struct state *state, const struct context_size *size);
+    // Values for `fill` to copy from, which serve every state of this layout. The caller frees them.
+    uint8_t *(*make_samples)(const struct state *state, const struct kernels *kernels);
+    team_job *fill; // of a struct state_filling
+    // A sequence is rewound to its own length before the passes that will be taken back. A kind that
+    // overwrites its past saves itself then, and restores that copy when it is asked for that length again.
+    bool (*rewind)(const struct state *state, struct sequence sequence, int length);
+} kinds[STATE_COUNT] = {
+    [STATE_KV] = {kv_size, kv_make_samples, kv_fill, kv_rewind},
+};
+
+static bool is_foldable(const struct state_layout *layout) { return layout->heads && !layout->window; }
+
+int states_foldable(const struct hparams *hparams) {
+    int count = 0;
+    for (int layer = 0; layer < hparams->layers; layer++)
+        for (int kind = 0; kind < STATE_COUNT; kind++)
+            count += is_foldable(&hparams->specs[layer].states[kind]);
+    return count;
+}
+
+// Folded states take turns on the held ones of their kind and layout. NULL if none of those is held.
+static const struct state *fold_target(const struct states *states, int layer, int kind) {
+    const struct state_layout *layout = states->of_layer[layer][kind].layout;
+    int held = 0, folded = 0;
+    for (int earlier = 0; earlier < layer; earlier++) {
+        const struct state *state = &states->of_layer[earlier][kind];
+        if (same_layout(state->layout, layout)) ++*(state->is_folded ? &folded : &held);
+    }
+    for (int earlier = 0, turn = held ? folded % held : -1; earlier < layer; earlier++) {
+        const struct state *state = &states->of_layer[earlier][kind];
+        if (same_layout(state->layout, layout) && turn-- == 0) return state;
+    }
+    return NULL;
+}
+
+// Sizes and folds every state, takes its pages from the arenas, and returns the bytes of all.
+static double place(struct states *states, const struct hparams *hparams, const struct context_size *size,
+                    int held) {
+    double bytes = 0;
+    int next_node = 0;
+    for (int layer = 0; layer < states->layers; layer++)
+        for (int kind = 0; kind < STATE_COUNT; kind++) {
+            struct state *state = &states->of_layer[layer][kind];
+            *state = (struct state){&hparams->specs[layer].states[kind], size->kv, .nodes = states->nodes,
+                                    .first_node = next_node};
+            if (!state->layout->heads) continue;
+            const struct state *target =
+                is_foldable(state->layout) && held-- <= 0 ? fold_target(states, layer, kind) : NULL;
+            if (target) {
+                *state = *target;
+                state->is_folded = true;
+                continue;
+            }
+            kinds[kind].size(state, size);
+            size_t pages = (size_t)size->sequences * state->layout->heads * state->pages;
+            bytes += (double)pages * (double)state->page_bytes;
+            for (int turn = 0; bytes < MOST_BYTES && turn < states->nodes; turn++) {
+                int node = (next_node + turn) % states->nodes;
+                state->memory[node] =
+                    arena_take(&states->arenas[node],
+                               (pages + states->nodes - 1 - turn) / states->nodes * state->page_bytes);
+            }
+            next_node = (int)((next_node + pages) % states->nodes);
+        }
+    return bytes;
+}
+
+static struct states states_create(const struct hparams *hparams, const struct context_size *size,
+                                   int nodes) {
+    return (struct states){hparams->layers, size->sequences, nodes,
+                           .of_layer = allocate(hparams->layers, sizeof(struct state[STATE_COUNT]))};
+}
+
+uint64_t states_bytes(const struct hparams *hparams, const struct context_size *size, int held) {
+    struct states states = states_create(hparams, size, 1);
+    double bytes = place(&states, hparams, size, held);
+    states_close(&states);
+    return (uint64_t)MIN(bytes, MOST_BYTES);
+}
+
+bool states_open(struct states *states, const struct hparams *hparams, const struct context_size *size,
+                 uint64_t budget_bytes, const struct numa_plan *numa, struct error *error) {
+    int held = states_foldable(hparams);
+    while (held > 1 && states_bytes(hparams, size, held) > budget_bytes) held--;
+    *states = states_create(hparams, size, numa_arena_readers(numa).nodes);
+    if (place(states, hparams, size, held) >= MOST_BYTES)
+        return FAIL(error, STATUS_UNABLE, "the KV cache is larger than any machine's memory");
+    if (!numa_open_arenas(numa, states->arenas, error)) return false;
+    place(states, hparams, size, held);
+    return true;
+}
+
+void states_close(struct states *states) {
+    for (int node = 0; node < states->nodes; node++) arena_close(&states->arenas[node]);
+    free(states->of_layer);
+}
+
+void states_fill(const struct states *states, const struct kernels *kernels, struct team *team, int depth) {
+    for (int kind = 0; kind < STATE_COUNT; kind++) {
+        struct state_layout sampled = {0};
+        uint8_t *samples = NULL;
+        for (int layer = 0; layer < states->layers; layer++) {
+            const struct state *state = &states->of_layer[layer][kind];
+            if (!state->pages || state->is_folded) continue;
+            sampled.window = state->layout->window; // which does not change the samples
+            if (!same_layout(&sampled, state->layout)) {
+                free(samples);
+                samples = kinds[kind].make_samples(state, kernels);
+                sampled = *state->layout;
+            }
+            team_run(team, kinds[kind].fill,
+                     &(struct state_filling){state, samples, layer, states->sequences, depth});
+        }
+        free(samples);
+    }
+}
+
+bool states_rewind(const struct states *states, struct sequence sequence, int length) {
+    for (int layer = 0; layer < states->layers; layer++)
+        for (int kind = 0; kind < STATE_COUNT; kind++) {
+            const struct state *state = &states->of_layer[layer][kind];
+            if (state->pages && !kinds[kind].rewind(state, sequence, length)) return false;
+        }
+    return true;
+}

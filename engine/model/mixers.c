@@ -1,0 +1,187 @@
+// Each kind of mixer: its hyperparameters, its tensors, its state and its work.
+#include <math.h>
+
+#include "engine/model/internal.h"
+
+// ---- What all kinds of attention share
+
+static void read_heads(struct metadata *metadata, struct layer_spec *spec) {
+    spec->heads = metadata_count(metadata, "attention.head_count", REQUIRED, MAX_HEADS);
+    spec->kv_heads = metadata_count(metadata, "attention.head_count_kv", spec->heads, MAX_HEADS);
+    int usual_size = metadata->hparams->hidden / spec->heads;
+    spec->key_size = metadata_count(metadata, "attention.key_length", usual_size, MAX_HEAD_SIZE);
+    spec->value_size = metadata_count(metadata, "attention.value_length", usual_size, MAX_HEAD_SIZE);
+}
+
+static struct rope read_rope(struct metadata *metadata, int usual_size) {
+    struct gguf_string scaling = metadata_text(metadata, "rope.scaling.type");
+    struct rope rope = {.yarn = gguf_string_equals(scaling, "yarn"), .factor = 1};
+    rope.size = metadata_count(metadata, "rope.dimension_count", usual_size, MAX_HEAD_SIZE);
+    rope.base = metadata_factor(metadata, "rope.freq_base", 10000);
+    if (!gguf_string_equals(scaling, "none"))
+        rope.factor = metadata_factor(metadata, "rope.scaling.factor",
+                                      metadata_factor(metadata, "rope.scale_linear", 1));
+    rope.unscaled_context = metadata_count(metadata, "rope.scaling.original_context_length",
+                                           metadata->hparams->trained_context, INT32_MAX);
+    rope.gain = metadata_factor(metadata, "rope.scaling.attn_factor", 1);
+    return rope;
+}
+
+// YaRN sharpens attention by the logarithm of its factor.
+static float yarn_gain(const struct rope *rope, float multiplier) {
+    return 1 + multiplier * logf(rope->factor);
+}
+static bool yarn_applies(const struct rope *rope) { return rope->yarn && rope->factor > 1; }
+static const float USUAL_YARN_MULTIPLIER = 0.1F;
+
+// Layers with equal RoPE share one, so that a pass computes its angles once.
+static const struct rope *share_rope(struct hparams *hparams, struct rope rope) {
+    for (const struct rope *known = hparams->ropes; known < hparams->ropes + hparams->rope_count; known++)
+        if (known->size == rope.size && known->base == rope.base && known->factor == rope.factor &&
+            known->gain == rope.gain && known->unscaled_context == rope.unscaled_context &&
+            known->yarn == rope.yarn)
+            return known;
+    hparams->largest_rope_size = MAX(hparams->largest_rope_size, rope.size);
+    hparams->ropes[hparams->rope_count] = rope;
+    return &hparams->ropes[hparams->rope_count++];
+}
+
+// At most `rotatable` elements of a head may be rotated. False if the sizes are of no use.
+static bool check_heads(struct metadata *metadata, const struct layer_spec *spec, int rotatable) {
+    metadata_require(metadata, spec->kv_heads > 0 && spec->heads % spec->kv_heads == 0,
+                     "the head count is not a multiple of the KV head count");
+    metadata_require(metadata,
+                     spec->key_size > 0 && spec->value_size > 0 &&
+                         MAX(spec->key_size, spec->value_size) <= MAX_HEAD_SIZE,
+                     "the head size must be from 1 to 4096");
+    metadata_require(metadata, spec->rope->size % 2 == 0 && spec->rope->size <= rotatable,
+                     "the rotated part of a head must be even and fit in the head");
+    return !metadata->failed;
+}
+
+static int64_t kept_positions(const struct state_layout *cache, int64_t length) {
+    return cache->window ? MIN(length, cache->window) : length;
+}
+
+static uint64_t kv_cache_bytes(const struct layer_spec *spec, enum kv_type kv, int64_t depth) {
+    const struct state_layout *cache = &spec->states[STATE_KV];
+    return (uint64_t)kept_positions(cache, depth) * cache->heads * kv_row_bytes(cache, kv);
+}
+
+// Positions that the first `length` tokens of a sequence see between them.
+static double positions_seen(const struct state_layout *cache, int64_t length) {
+    double growing = (double)kept_positions(cache, length);
+    return growing * (growing + 1) / 2 + ((double)length - growing) * growing;
+}
+
+void count_attention(struct operator_work *counts, const struct layer_spec *spec, struct pass_size pass,
+                     struct attention_arithmetic arithmetic, bool is_expanded) {
+    const struct state_layout *cache = &spec->states[STATE_KV];
+    int64_t read = kept_positions(cache, pass.depth + 1) + pass.tokens - 1;
+    double seen = positions_seen(cache, pass.depth + pass.tokens) - positions_seen(cache, pass.depth);
+    double scores = seen * pass.sequences * spec->heads;
+    counts->bytes += (double)pass.sequences * (double)read * cache->heads * kv_row_bytes(cache, pass.kv);
+    counts->operations[arithmetic.scores] += 2 * scores * (is_expanded ? spec->key_size : cache->key_size);
+    counts->operations[arithmetic.values] +=
+        2 * scores * (is_expanded ? spec->value_size : cache->value_size);
+}
+
+static void add_fp32_attention(struct work_counter *counter, int layer, bool is_expanded) {
+    struct operator_work attention = {0};
+    count_attention(&attention, &counter->model->hparams.specs[layer], counter->pass,
+                    (struct attention_arithmetic){ARITHMETIC_FP32, ARITHMETIC_FP32}, is_expanded);
+    counter_add_attention(counter, &attention);
+}
+
+// ---- Grouped-query attention, which includes multi-head and multi-query attention
+
+static void gqa_describe(struct metadata *metadata, struct layer_spec *spec) {
+    read_heads(metadata, spec);
+    struct rope rope = read_rope(metadata, spec->key_size);
+    if (yarn_applies(&rope)) rope.gain *= yarn_gain(&rope, USUAL_YARN_MULTIPLIER);
+    spec->rope = share_rope(metadata->hparams, rope);
+    spec->attention_scale = metadata_factor(metadata, "attention.scale", 1 / sqrt(spec->key_size));
+    if (!check_heads(metadata, spec, spec->key_size)) return;
+
+    const struct architecture *architecture = metadata->hparams->architecture;
+    int hidden = metadata->hparams->hidden, queries = spec->heads * spec->key_size,
+        keys = spec->kv_heads * spec->key_size;
+    struct extent *extents = spec->extents;
+    extents[ROLE_QUERY] = matrix_of(hidden, queries);
+    extents[ROLE_KEY] = matrix_of(hidden, keys);
+    extents[ROLE_VALUE] = matrix_of(hidden, spec->kv_heads * spec->value_size);
+    extents[ROLE_ATTENTION_OUTPUT] = matrix_of(spec->heads * spec->value_size, hidden);
+    if (architecture->qk_norm != QK_NORM_NONE) {
+        extents[ROLE_QUERY_NORM] =
+            vector_of(architecture->qk_norm == QK_NORM_ALL_HEADS ? queries : spec->key_size);
+        extents[ROLE_KEY_NORM] =
+            vector_of(architecture->qk_norm == QK_NORM_ALL_HEADS ? keys : spec->key_size);
+    }
+    if (architecture->has_sinks) extents[ROLE_SINKS] = vector_of(spec->heads);
+
+    struct state_layout *cache = &spec->states[STATE_KV];
+    *cache = (struct state_layout){spec->kv_heads, spec->key_size, spec->value_size, cache->window, false};
+}
+
+static void gqa_count_work(struct work_counter *counter, int layer) {
+    add_fp32_attention(counter, layer, false);
+}
+
+// ---- Multi-head latent attention: the cache holds one latent vector and one rotated key for all heads
+
+static void mla_describe(struct metadata *metadata, struct layer_spec *spec) {
+    read_heads(metadata, spec);
+    struct rope rope = read_rope(metadata, spec->key_size);
+    spec->kv_heads = 1;
+    spec->query_rank = metadata_count(metadata, "attention.q_lora_rank", 0, MAX_WIDTH);
+    spec->kv_rank = metadata_count(metadata, "attention.kv_lora_rank", REQUIRED, MAX_HEAD_SIZE);
+    spec->key_size = metadata_count(metadata, "attention.key_length_mla", spec->key_size, MAX_HEAD_SIZE);
+    spec->value_size =
+        metadata_count(metadata, "attention.value_length_mla", spec->value_size, MAX_HEAD_SIZE);
+    spec->attention_scale = metadata_factor(metadata, "attention.scale", 1 / sqrt(spec->key_size));
+    if (yarn_applies(&rope)) { // DeepSeek sharpens whole scores, not just the rotated elements
+        float multiplier = metadata_factor(metadata, "rope.scaling.yarn_log_multiplier", 0);
+        if (multiplier == 0) rope.gain *= yarn_gain(&rope, USUAL_YARN_MULTIPLIER);
+        spec->attention_scale *= powf(rope.gain * yarn_gain(&rope, multiplier), 2);
+    }
+    spec->rope = share_rope(metadata->hparams, rope);
+    if (!check_heads(metadata, spec, spec->key_size - 1)) return;
+
+    int hidden = metadata->hparams->hidden, heads = spec->heads, rank = spec->kv_rank;
+    struct extent *extents = spec->extents;
+    if (!spec->query_rank) extents[ROLE_QUERY] = matrix_of(hidden, heads * spec->key_size);
+    extents[ROLE_QUERY_DOWN] = matrix_of(hidden, spec->query_rank);
+    extents[ROLE_QUERY_RANK_NORM] = vector_of(spec->query_rank);
+    extents[ROLE_QUERY_UP] = matrix_of(spec->query_rank, heads * spec->key_size);
+    extents[ROLE_KV_DOWN] = matrix_of(hidden, rank + rope.size);
+    extents[ROLE_KV_RANK_NORM] = vector_of(rank);
+    extents[ROLE_KEY_UP] = matrices_of(spec->key_size - rope.size, rank, heads);
+    extents[ROLE_VALUE_UP] = matrices_of(rank, spec->value_size, heads);
+    extents[ROLE_ATTENTION_OUTPUT] = matrix_of(heads * spec->value_size, hidden);
+
+    struct state_layout *cache = &spec->states[STATE_KV];
+    *cache = (struct state_layout){1, rank + rope.size, rank, cache->window, true};
+}
+
+bool mla_expands_cache(const struct layer_spec *spec, int sequences, int tokens) {
+    int64_t expanded = spec->key_size - spec->rope->size + spec->value_size;
+    return sequences == 1 && tokens * (2 * spec->kv_rank - expanded) > spec->kv_rank * expanded;
+}
+
+// The up-projections apply either to each cached position or to each new token.
+static void mla_count_work(struct work_counter *counter, int layer) {
+    const struct layer_spec *spec = &counter->model->hparams.specs[layer];
+    struct pass_size pass = counter->pass;
+    bool expands = mla_expands_cache(spec, pass.sequences, pass.tokens);
+    enum operator_kind kind = expands ? OPERATOR_ATTENTION : OPERATOR_PROJECTIONS;
+    double vectors =
+        spec->heads * (expands ? (double)(pass.depth + pass.tokens) : (double)pass.sequences * pass.tokens);
+    counter_add_matmul(counter, expands ? ROLE_KEY_EXPAND : ROLE_KEY_UP, layer, kind, spec->heads, vectors);
+    counter_add_matmul(counter, ROLE_VALUE_UP, layer, kind, spec->heads, vectors);
+    add_fp32_attention(counter, layer, expands);
+}
+
+const struct mixer mixers[MIXER_COUNT] = {
+    [MIXER_GQA] = {gqa_describe, kv_cache_bytes, gqa_count_work},
+    [MIXER_MLA] = {mla_describe, kv_cache_bytes, mla_count_work},
+};
