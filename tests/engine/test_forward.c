@@ -242,8 +242,8 @@ static void a_layer_among_unlike_ones_computes_what_it_does_alone(void **state) 
         const char *alone = model_with_layers("alone.gguf", &unlike_layers[live], 1, 0);
         const char *among = model_with_layers("among.gguf", unlike_layers, COUNT_OF(unlike_layers), live);
         float expected[4][VOCABULARY], actual[4][VOCABULARY];
-        some_logits((struct setup){0, 3, 3, 100, 1, alone}, 290, expected);
-        some_logits((struct setup){0, 3, 3, 100, 1, among}, 290, actual);
+        some_logits((struct setup){0, 3, 1, 100, 1, alone}, 290, expected);
+        some_logits((struct setup){0, 3, 1, 100, 1, among}, 290, actual);
         for (int row = 0; row < COUNT_OF(actual); row++)
             for (int token = 0; token < VOCABULARY; token++)
                 assert_true(fabsf(actual[row][token] - expected[row][token]) <= 2e-3);
