@@ -32,10 +32,3 @@ struct peaks {
 struct peaks peaks_at(int index);
 struct peaks peaks_fastest(void);
 struct peaks peaks_of_vectors(void); // the fastest that has no tiles
-
-read_loop peak_read_scalar, peak_read_avx2, peak_read_avx512;
-arithmetic_loop peak_int8_scalar, peak_int8_avx2, peak_int8_avx512, peak_int8_neon;
-arithmetic_loop peak_fp32_scalar, peak_fp32_avx2, peak_fp32_avx512;
-arithmetic_loop peak_int16_avx2, peak_int16_avxvnni, peak_int16_avx512;
-arithmetic_loop peak_bf16_avx512;
-arithmetic_loop peak_int8_avxvnni, peak_int8_amx, peak_bf16_amx;

@@ -6,9 +6,6 @@
 
 enum { SIDE = 2 };
 
-typedef u32x tile_words[TILE_VECTORS];
-typedef f32x tile_floats[TILE_VECTORS];
-
 INLINE void arrange_steps(tile_words to[2], int vector, u32x first, u32x second) {
     to[0][vector] = zip_words(0, first, second);
     to[1][vector] = zip_words(1, first, second);

@@ -96,8 +96,8 @@ enum tensor_type { TENSOR_TYPES(TYPE_ENUMERATOR) TYPE_COUNT };
 static const struct type_traits type_traits[TYPE_COUNT] = {TENSOR_TYPES(TYPE_TRAITS)};
 // clang-format on
 
-INLINE bool is_quantised(struct type_traits type) { return type.encoding != ENCODING_FLOAT; }
-INLINE bool has_minimum(struct type_traits type) { return is_quantised(type) && type.zero == 0; }
+static inline bool is_quantised(struct type_traits type) { return type.encoding != ENCODING_FLOAT; }
+static inline bool has_minimum(struct type_traits type) { return is_quantised(type) && type.zero == 0; }
 INLINE bool has_super_blocks(struct type_traits type) { return type.block == SUPER_BLOCK; }
 INLINE int block_columns(struct type_traits type) {
     return has_super_blocks(type) ? SUPER_BLOCK : SMALL_BLOCK;

@@ -88,8 +88,8 @@ INLINE void block_values(struct type_traits type, const struct quant_block *rest
         if (has_super_blocks(type) && has_minimum(type)) minimum *= block->subscales[groups + group];
         for (int member = 0; member < type.group; member++) {
             int column = group * type.group + member;
-            int level = type.table ? type.table[block->codes[column]] : block->codes[column];
-            values[column] = scale * (float)(level - type.zero) - minimum;
+            int quant = type.table ? type.table[block->codes[column]] : block->codes[column];
+            values[column] = scale * (float)(quant - type.zero) - minimum;
         }
     }
 }

@@ -13,7 +13,8 @@ static float quantise(const float *values, int count, int8_t *quantised) {
     return scale;
 }
 
-static void prepare(enum tensor_type id, const float *values, int columns, struct activations activations) {
+static void quantise_activations_scalar(enum tensor_type id, const float *values, int columns,
+                                        struct activations activations) {
     struct type_traits type = type_traits[id];
     for (int first = 0; first < columns; first += CHUNK, activations.chunks += activations.chunk_stride) {
         int count = MIN(CHUNK, columns - first);
@@ -44,7 +45,7 @@ static float dot_chunk(struct type_traits type, const float *weights, const void
     return sum;
 }
 
-static void multiply(const struct matmul *job) {
+static void matmul_scalar(const struct matmul *job) {
     struct type_traits type = type_traits[job->type];
     const struct destination *to = &job->destination;
     for (int row = 0; row < job->rows; row++) {
@@ -65,15 +66,15 @@ static void multiply(const struct matmul *job) {
     }
 }
 
-static void normalise(float *out, const float *values, const float *weights, int count, float epsilon) {
+static void rms_norm_scalar(float *out, const float *values, const float *weights, int count, float epsilon) {
     double squares = 0;
     for (int index = 0; index < count; index++) squares += (double)values[index] * values[index];
     float scale = 1 / sqrtf((float)(squares / count) + epsilon);
     for (int index = 0; index < count; index++) out[index] = values[index] * scale * weights[index];
 }
 
-static void rotate(enum rope_pairs pairs, float *values, const float *cosines, const float *sines,
-                   int count) {
+static void rope_scalar(enum rope_pairs pairs, float *values, const float *cosines, const float *sines,
+                        int count) {
     for (int pair = 0; pair < count / 2; pair++) {
         int left = pairs == ROPE_ADJACENT ? 2 * pair : pair;
         int right = pairs == ROPE_ADJACENT ? left + 1 : left + count / 2;
@@ -83,11 +84,11 @@ static void rotate(enum rope_pairs pairs, float *values, const float *cosines, c
     }
 }
 
-static void activate(enum glu activation, float *out, const float *gates, const float *ups, int count) {
+static void glu_scalar(enum glu kind, float *out, const float *gates, const float *ups, int count) {
     for (int index = 0; index < count; index++) {
         float gate = gates[index], up = ups[index], slope = 1;
-        if (activation == GLU_GEGLU) slope = GELU_LINEAR + GELU_CUBIC * gate * gate;
-        if (activation == GLU_CLAMPED_SWIGLU) {
+        if (kind == GLU_GEGLU) slope = GELU_LINEAR + GELU_CUBIC * gate * gate;
+        if (kind == GLU_CLAMPED_SWIGLU) {
             gate = MIN(CLAMPED_SWIGLU_LIMIT, gate);
             up = MAX(-CLAMPED_SWIGLU_LIMIT, MIN(CLAMPED_SWIGLU_LIMIT, up)) + 1;
             slope = CLAMPED_SWIGLU_SLOPE;
@@ -96,15 +97,15 @@ static void activate(enum glu activation, float *out, const float *gates, const 
     }
 }
 
-static void blend(float *out, float keep, const float *values, float factor, int count) {
+static void axpby_scalar(float *out, float keep, const float *values, float factor, int count) {
     for (int index = 0; index < count; index++) out[index] = keep * out[index] + factor * values[index];
 }
 
-static void exponentiate(float *values, float factor, float offset, int count) {
+static void exp2_row_scalar(float *values, float factor, float offset, int count) {
     for (int index = 0; index < count; index++) values[index] = exp2f(factor * values[index] + offset);
 }
 
-static void store_kv(enum kv_type kv, const float *values, int count, uint8_t *stored) {
+static void store_kv_scalar(enum kv_type kv, const float *values, int count, uint8_t *stored) {
     for (int first = 0; first < count; first += SPAN) {
         float span[SPAN] = {0};
         memcpy(span, values + first, MIN(SPAN, count - first) * sizeof *span);
@@ -116,7 +117,7 @@ static void store_kv(enum kv_type kv, const float *values, int count, uint8_t *s
     }
 }
 
-static void load_kv(enum kv_type kv, const uint8_t *stored, int count, float *values) {
+static void load_kv_scalar(enum kv_type kv, const uint8_t *stored, int count, float *values) {
     for (int index = 0; index < count; index++)
         values[index] = kv == KV_F16 ? f16_value(read_u16(stored + 2 * index))
                                      : (float)(int8_t)stored[index] *
@@ -128,7 +129,7 @@ static struct attention_arithmetic attention_arithmetic(enum kv_type kv, int row
     return (struct attention_arithmetic){ARITHMETIC_FP32, ARITHMETIC_FP32};
 }
 
-static void attention_begin(struct attention *attention, const float *const *queries, float scale) {
+static void attention_begin_scalar(struct attention *attention, const float *const *queries, float scale) {
     for (int row = 0; row < attention->rows; row++) {
         for (int index = 0; index < attention->key_size; index++)
             attention->queries[row * attention->key_size + index] = queries[row][index] * scale;
@@ -138,11 +139,13 @@ static void attention_begin(struct attention *attention, const float *const *que
     memset(attention->outputs, 0, sizeof(float) * attention->rows * attention->value_size);
 }
 
-static void attention_update(struct attention *attention, const uint8_t *rows, int position, int count) {
+static void attention_update_scalar(struct attention *attention, const uint8_t *rows, int position,
+                                    int count) {
     int key_size = attention->key_size, value_size = attention->value_size;
     for (int end = position + count; position < end; position++, rows += attention->row_bytes) {
-        load_kv(attention->kv, rows, key_size, attention->keys);
-        load_kv(attention->kv, rows + attention->value_offset, attention->value_stored, attention->values);
+        load_kv_scalar(attention->kv, rows, key_size, attention->keys);
+        load_kv_scalar(attention->kv, rows + attention->value_offset, attention->value_stored,
+                       attention->values);
         for (int row = 0; row < attention->rows; row++) {
             int age = attention->positions[row] - position;
             if (age < 0 || age >= attention->window) continue;
@@ -150,14 +153,14 @@ static void attention_update(struct attention *attention, const uint8_t *rows, i
                                     attention->queries + row * key_size, key_size);
             float maximum = MAX(attention->maximums[row], score);
             float keep = exp2f(attention->maximums[row] - maximum), weight = exp2f(score - maximum);
-            blend(attention->outputs + row * value_size, keep, attention->values, weight, value_size);
+            axpby_scalar(attention->outputs + row * value_size, keep, attention->values, weight, value_size);
             attention->sums[row] = attention->sums[row] * keep + weight;
             attention->maximums[row] = maximum;
         }
     }
 }
 
-static void attention_finish(struct attention *attention, float *const *outputs) {
+static void attention_finish_scalar(struct attention *attention, float *const *outputs) {
     for (int row = 0; row < attention->rows; row++) {
         float inverse = attention->sums[row] == 0 ? 0 : 1 / attention->sums[row];
         for (int index = 0; index < attention->value_size; index++)
@@ -168,20 +171,20 @@ static void attention_finish(struct attention *attention, float *const *outputs)
 void install_scalar(struct kernels *kernels) {
     *kernels = (struct kernels){
         .bf16_arithmetic = ARITHMETIC_FP32,
-        .rms_norm = normalise,
-        .rope = rotate,
-        .glu = activate,
-        .axpby = blend,
-        .exp2 = exponentiate,
-        .store_kv = store_kv,
-        .load_kv = load_kv,
+        .rms_norm = rms_norm_scalar,
+        .rope = rope_scalar,
+        .glu = glu_scalar,
+        .axpby = axpby_scalar,
+        .exp2 = exp2_row_scalar,
+        .store_kv = store_kv_scalar,
+        .load_kv = load_kv_scalar,
         .attention_arithmetic = attention_arithmetic,
-        .attention_begin = attention_begin,
-        .attention_update = attention_update,
-        .attention_finish = attention_finish,
+        .attention_begin = attention_begin_scalar,
+        .attention_update = attention_update_scalar,
+        .attention_finish = attention_finish_scalar,
     };
     for (int type = 0; type < TYPE_COUNT; type++) {
-        kernels->quantise[type] = prepare;
-        kernels->matmul[type] = multiply;
+        kernels->quantise[type] = quantise_activations_scalar;
+        kernels->matmul[type] = matmul_scalar;
     }
 }

@@ -5,16 +5,16 @@
 #include <string.h>
 
 // The `length` characters at `text`.
-struct word {
+struct substring {
     const char *text;
     int length;
 };
 
-static bool is_word(struct word word, const char *text) {
+static bool is_word(struct substring word, const char *text) {
     return (int)strlen(text) == word.length && strncmp(word.text, text, word.length) == 0;
 }
 
-static bool take_count(struct choice *choice, struct word value, struct error *error) {
+static bool take_count(struct isa_choice *choice, struct substring value, struct error *error) {
     char *end;
     long count = strtol(value.text, &end, 10);
     if (is_word(value, "never"))
@@ -26,7 +26,7 @@ static bool take_count(struct choice *choice, struct word value, struct error *e
     return true;
 }
 
-static bool take_word(struct choice *choice, struct word value, struct error *error) {
+static bool take_word(struct isa_choice *choice, struct substring value, struct error *error) {
     choice->value = is_word(value, choice->words[1]);
     if (!is_word(value, choice->words[choice->value]))
         return FAIL(error, STATUS_BAD_INPUT, "the ISA choice '%s' takes %s or %s, not '%.*s'", choice->name,
@@ -37,14 +37,14 @@ static bool take_word(struct choice *choice, struct word value, struct error *er
     return true;
 }
 
-bool choices_parse(struct choices *choices, const char *isa, const char *text, struct error *error) {
+bool choices_parse(struct isa_choices *choices, const char *isa, const char *text, struct error *error) {
     while (*text++ == ':') {
-        struct word name = {text, (int)strcspn(text, "=:")};
+        struct substring name = {text, (int)strcspn(text, "=:")};
         text += name.length + (text[name.length] == '=');
-        struct word value = {text, (int)strcspn(text, ":")};
+        struct substring value = {text, (int)strcspn(text, ":")};
         text += value.length;
         bool is_known = false;
-        for (struct choice *choice = choices->of; choice < choices->of + choices->count; choice++) {
+        for (struct isa_choice *choice = choices->of; choice < choices->of + choices->count; choice++) {
             if (!is_word(name, choice->name) && !(is_word(name, "all") && !choice->words[0])) continue;
             if (!(choice->words[0] ? take_word : take_count)(choice, value, error)) return false;
             is_known = true;
@@ -56,9 +56,9 @@ bool choices_parse(struct choices *choices, const char *isa, const char *text, s
     return true;
 }
 
-void choices_print(const struct choices *choices, const char *isa, char *text, size_t size) {
+void choices_print(const struct isa_choices *choices, const char *isa, char *text, size_t size) {
     snprintf(text, size, "%s", isa);
-    for (const struct choice *choice = choices->of; choice < choices->of + choices->count; choice++) {
+    for (const struct isa_choice *choice = choices->of; choice < choices->of + choices->count; choice++) {
         size_t used = strlen(text);
         if (choice->words[0] || choice->value == NEVER)
             snprintf(text + used, size - used, ":%s=%s", choice->name,

@@ -1,4 +1,4 @@
-// The instruction sets of one architecture: kernels/x86/isas.c or kernels/arm/isas.c.
+// How an architecture lists its ISAs, in kernels/x86/isas.c or kernels/arm/isas.c.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -8,23 +8,23 @@
 // measures its choices when it is first selected, except those that its name fixes: `avx512:dot=bf16`.
 enum { MAX_CHOICES = 20, UNDECIDED = -1, NEVER = 1 << 20 };
 
-struct choice {
+struct isa_choice {
     const char *name;
     const char *words[2]; // for the values 0 and 1; with none, the value is a count from 1, or NEVER
     bool lacks_second;    // this CPU cannot run value 1
     int value;
 };
 
-struct choices {
-    struct choice of[MAX_CHOICES];
+struct isa_choices {
+    struct isa_choice of[MAX_CHOICES];
     int count;
 };
 
 // Takes the values of `text`, which is empty or like ":dot=bf16:q4_k=12". The name `all` sets every count.
-bool choices_parse(struct choices *choices, const char *isa, const char *text, struct error *error);
+bool choices_parse(struct isa_choices *choices, const char *isa, const char *text, struct error *error);
 
 // Writes the ISA's name with every choice, as kernels_select reads it.
-void choices_print(const struct choices *choices, const char *isa, char *text, size_t size);
+void choices_print(const struct isa_choices *choices, const char *isa, char *text, size_t size);
 
 enum { MAX_ISAS = 4, MAX_VARIANTS = 4 };
 
@@ -35,9 +35,9 @@ struct isa {
     bool (*try_install)(struct kernels *kernels, struct peaks *peaks);
 
     // The rest is for an ISA that has choices.
-    void (*list_choices)(struct choices *choices);
+    void (*list_choices)(struct isa_choices *choices);
     // Measures those still UNDECIDED, and changes the installed table to suit.
-    void (*settle)(struct kernels *kernels, struct choices *choices);
+    void (*settle)(struct kernels *kernels, struct isa_choices *choices);
     const char *variants[MAX_VARIANTS]; // names with fixed choices, which between them run all of its code
     bool has_one_table;                 // its kernels keep their choices in globals
 };
@@ -45,13 +45,9 @@ struct isa {
 // Slowest first, and without scalar; unused rows have no name.
 extern const struct isa vector_isas[MAX_ISAS];
 
-void install_scalar(struct kernels *kernels);
-void install_avx2(struct kernels *kernels);
-void install_avx2_int16(struct kernels *kernels);
-void install_avxvnni(struct kernels *kernels);
-void install_avxvnni_int16(struct kernels *kernels);
-void install_avx512(struct kernels *kernels);
-void install_avx512bf16(struct kernels *kernels);
-void install_amx_products(struct kernels *kernels);
-void install_amx_attention(struct kernels *kernels);
-void install_neon(struct kernels *kernels);
+// Puts kernels in a table.
+typedef void installer(struct kernels *kernels);
+
+installer install_scalar;
+read_loop peak_read_scalar;
+arithmetic_loop peak_int8_scalar, peak_fp32_scalar;

@@ -47,7 +47,7 @@ static bool names_isa(const char *text, const char *name) {
 }
 
 // The tables handed out so far. Asking again gives the same one, and measures nothing.
-static struct selection {
+static struct selected_table {
     const struct isa *isa;
     struct kernels kernels;
     char fixed[VARIANT_BYTES], variant[VARIANT_BYTES];
@@ -57,11 +57,11 @@ static int selection_count;
 // `fixed` is what follows the ISA's name.
 static const struct kernels *settle(const struct usable_isa *usable, const char *fixed, struct error *error) {
     const struct isa *isa = usable->isa;
-    struct choices choices = {0};
+    struct isa_choices choices = {0};
     if (isa->list_choices) isa->list_choices(&choices);
     if (!choices_parse(&choices, isa->name, fixed, error)) return NULL;
     bool has_room = selection_count < MAX_SELECTIONS;
-    for (const struct selection *known = selections; known < selections + selection_count; known++) {
+    for (const struct selected_table *known = selections; known < selections + selection_count; known++) {
         if (known->isa != isa) continue;
         if (!strcmp(fixed, known->fixed) || !strcmp(fixed, strchrnul(known->variant, ':')))
             return &known->kernels;
@@ -72,8 +72,8 @@ static const struct kernels *settle(const struct usable_isa *usable, const char 
                   isa->name);
         return NULL;
     }
-    struct selection *selection = &selections[selection_count++];
-    *selection = (struct selection){.isa = isa, .kernels = usable->kernels};
+    struct selected_table *selection = &selections[selection_count++];
+    *selection = (struct selected_table){.isa = isa, .kernels = usable->kernels};
     if (isa->settle) isa->settle(&selection->kernels, &choices);
     snprintf(selection->fixed, VARIANT_BYTES, "%s", fixed);
     choices_print(&choices, isa->name, selection->variant, VARIANT_BYTES);

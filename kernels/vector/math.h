@@ -1,16 +1,7 @@
 // Vector arithmetic that several kernels share.
 #pragma once
 
-// Whether the ISA multiplies bytes into two 16-bit sums in each word, for want of a dot product of four.
-#ifndef SUMS_IN_PAIRS
-#define SUMS_IN_PAIRS false
-#endif
-
-// Hints that such an ISA needs.
-#ifndef IN_REGISTER
-#define IN_REGISTER(words) (words)
-#define IN_ORDER(sum) (sum)
-#endif
+#include "kernels/vector/isa.h"
 
 // 2^x to a relative error of 4e-6; zero from -126.5 down, and NaN for NaN.
 INLINE f32x power_of_two(f32x x) {
@@ -19,12 +10,6 @@ INLINE f32x power_of_two(f32x x) {
     f32x power = 1 + part * (0.69312419F + part * (0.24022099F + part * (0.05590642F + part * 0.00967101F)));
     return times_power_of_two(power, whole);
 }
-
-// One of the halvings of sum_runs. An ISA whose lanes cross at a cost has its own.
-#ifndef HALVE_RUNS
-#define HALVE_RUNS(halving, run, left, right)                                                                \
-    (alternate_lanes(0, left, right) + alternate_lanes(1, left, right))
-#endif
 
 // Sums each run of adjacent lanes of `count` vectors, and leaves the sums in order in the first count / run.
 INLINE void sum_runs(f32x *vectors, int count, int run) {
@@ -67,8 +52,8 @@ INLINE float quantise(const float *values, int count, int8_t *quantised, f32x *r
     return largest / 127;
 }
 
-// Values from `first + at`, which is in the same span as `first`, of a cache vector whose padded size is
-// `size`.
+// LANES values from `first + at` of a key or value whose padded size is `size`. `first` picks the span, and
+// so the scale of a q8_0 cache.
 INLINE f32x load_cached(enum kv_type kv, const uint8_t *vector, int size, int first, int at) {
     if (kv == KV_F16) return load_f16(vector + 2 * first + 2 * at);
     return to_floats(load_int8(vector + first + at)) * splat_f16(vector + size + (size_t)first / SPAN * 2);

@@ -1,10 +1,12 @@
-// The walk over a matrix that every matrix product shares: panels, then chunks of 256 columns, then tiles.
-// A tile is two vectors of rows by up to TILE_TOKENS tokens.
+// The loops that every matmul shares: over panels of 32 rows, then over their K-panels (256 columns of one
+// panel), then over register tiles, which are two vectors of rows by up to TILE_TOKENS tokens.
 #pragma once
+
+#include "kernels/vector/isa.h"
 
 enum {
     TILE_ROWS = TILE_VECTORS * LANES,
-    FEW_TILE_TOKENS = 4,
+    FEW_TILE_TOKENS = 4,       // up to which a matmul is a GEMV: weights go from memory to registers
     STREAM_AHEAD_BYTES = 8192, // on Zen 5, 3 KB streams 3% slower and L2-only hints 7%
 };
 
@@ -16,8 +18,8 @@ struct tiling {
     int prefetch_bytes;
 };
 
-// One chunk of one panel, and its tokens.
-struct patch {
+// 256 columns of one panel, or fewer at its end, with the same columns of every token.
+struct k_panel {
     const uint8_t *weights;
     const uint8_t *ahead; // the weights to prefetch meanwhile
     int columns, bytes;
@@ -27,14 +29,14 @@ struct patch {
     panel_sums *sums; // [tokens], added to
 };
 
-typedef void patch_kernel(const struct patch *patch);
+typedef void k_panel_kernel(const struct k_panel *k_panel);
 
 INLINE float *destination_row(const struct destination *to, int token) {
     return to->values + (to->token_rows ? to->token_rows[token] : token) * to->stride;
 }
 
 // Moves `count` rows of sums to their destination, and leaves zeros for the next panel.
-INLINE void deliver(struct destination to, int tokens, int row, int count, panel_sums *sums) {
+INLINE void epilogue(struct destination to, int tokens, int row, int count, panel_sums *sums) {
     f32x biases[PANEL_ROWS / LANES];
     UNROLL
     for (int at = 0; at < PANEL_ROWS; at += LANES)
@@ -52,14 +54,14 @@ INLINE void deliver(struct destination to, int tokens, int row, int count, panel
     }
 }
 
-INLINE void deliver_panel(const struct matmul *job, int row, panel_sums *sums) {
+INLINE void panel_epilogue(const struct matmul *job, int row, panel_sums *sums) {
     if (job->rows - row >= PANEL_ROWS)
-        deliver(job->destination, job->tokens, row, PANEL_ROWS, sums);
+        epilogue(job->destination, job->tokens, row, PANEL_ROWS, sums);
     else
-        deliver(job->destination, job->tokens, row, job->rows - row, sums);
+        epilogue(job->destination, job->tokens, row, job->rows - row, sums);
 }
 
-static void walk_panels(const struct matmul *job, patch_kernel *kernel) {
+KERNEL(walk_panels, const struct matmul *job, k_panel_kernel *kernel) {
     struct type_traits type = type_traits[job->type];
     int whole_chunk_bytes = (int)panel_bytes(type, CHUNK), chunks = (int)divide_up(job->columns, CHUNK);
     const uint8_t *end = job->panels + divide_up(job->rows, PANEL_ROWS) * panel_bytes(type, job->columns);
@@ -69,54 +71,54 @@ static void walk_panels(const struct matmul *job, patch_kernel *kernel) {
     memset(sums, 0, job->tokens * sizeof *sums);
     int tiles = (int)divide_up(job->tokens, TILE_TOKENS),
         spans = tiles * (CHUNK / SPAN) * (PANEL_ROWS / TILE_ROWS);
-    struct patch patch = {
+    struct k_panel k_panel = {
         .weights = job->panels,
         .tokens = job->tokens,
         .tiling = {tiles, job->tokens / tiles, job->tokens % tiles, (int)divide_up(whole_chunk_bytes, spans)},
         .sums = sums};
     for (int row = 0; row < job->rows; row += PANEL_ROWS) {
-        for (int chunk = 0; chunk < chunks; chunk++, patch.weights += patch.bytes) {
-            patch.chunks = job->activations.chunks + chunk * job->activations.chunk_stride;
-            patch.columns = (int)round_up(MIN(CHUNK, job->columns - chunk * CHUNK), SPAN);
-            patch.bytes = whole_chunk_bytes * patch.columns / CHUNK;
-            patch.ahead = patch.weights + lead;
-            if (job->next_panels && patch.ahead + patch.bytes / 2 > end)
-                patch.ahead = job->next_panels + (patch.ahead - end);
+        for (int chunk = 0; chunk < chunks; chunk++, k_panel.weights += k_panel.bytes) {
+            k_panel.chunks = job->activations.chunks + chunk * job->activations.chunk_stride;
+            k_panel.columns = (int)round_up(MIN(CHUNK, job->columns - chunk * CHUNK), SPAN);
+            k_panel.bytes = whole_chunk_bytes * k_panel.columns / CHUNK;
+            k_panel.ahead = k_panel.weights + lead;
+            if (job->next_panels && k_panel.ahead + k_panel.bytes / 2 > end)
+                k_panel.ahead = job->next_panels + (k_panel.ahead - end);
             for (int token = chunk * tokens_per_chunk;
                  token < MIN(job->tokens, (chunk + 1) * tokens_per_chunk); token++)
                 prefetch_bytes((const uint8_t *)(destination_row(&job->destination, token) + row),
                                sizeof *sums);
-            kernel(&patch);
+            kernel(&k_panel);
         }
-        deliver_panel(job, row, sums);
+        panel_epilogue(job, row, sums);
     }
 }
 
-// The walk over a patch's tiles.
-struct tiles {
+// The walk over a K-panel's tiles.
+struct tile_walk {
     struct tiling left;
     int first, count; // the current tile's tokens
     const uint8_t *ahead;
 };
 
-INLINE struct tiles tiles_of(const struct patch *patch) {
-    return (struct tiles){.left = patch->tiling, .ahead = patch->ahead};
+INLINE struct tile_walk tiles_of(const struct k_panel *k_panel) {
+    return (struct tile_walk){.left = k_panel->tiling, .ahead = k_panel->ahead};
 }
 
-INLINE bool next_tile(struct tiles *tiles) {
+INLINE bool next_tile(struct tile_walk *tiles) {
     tiles->first += tiles->count;
     tiles->count = tiles->left.tokens + (tiles->left.larger_tiles-- > 0);
     return tiles->left.tiles-- > 0;
 }
 
 // Each span of each tile prefetches its share of the weights ahead, so that memory streams evenly.
-INLINE void prefetch_span(struct tiles *tiles) {
+INLINE void prefetch_span(struct tile_walk *tiles) {
     prefetch_bytes(tiles->ahead, tiles->left.prefetch_bytes);
     tiles->ahead += tiles->left.prefetch_bytes;
 }
 
-// Call an inline function with a tile's token count as a constant: up to FEW_TILE_TOKENS, or that of a tile
-// in a patch of more, which is at least 3.
+// These call an inline function with a tile's token count as a constant. The first is for up to
+// FEW_TILE_TOKENS; the second for the tiles of a larger matmul, which have at least 3.
 #define FOR_FEW_TOKENS(count, function, ...)                                                                 \
     ((count) == 1   ? function(1, __VA_ARGS__)                                                               \
      : (count) == 2 ? function(2, __VA_ARGS__)                                                               \
@@ -127,3 +129,7 @@ INLINE void prefetch_span(struct tiles *tiles) {
      : (count) == 3                     ? function(3, __VA_ARGS__)                                           \
      : (count) == 4 || TILE_TOKENS == 5 ? function(4, __VA_ARGS__)                                           \
                                         : function(5, __VA_ARGS__))
+
+// For the tables that TENSOR_TYPES makes, of each type's kernel.
+#define MATMUL_OF(type, name, ...) [type] = matmul_##name,
+#define GEMV_OF(type, name, ...) [type] = gemv_##name,

@@ -3,7 +3,7 @@
 
 #include "kernels/vector/math.h"
 
-static void normalise(float *out, const float *values, const float *weights, int count, float epsilon) {
+KERNEL(rms_norm, float *out, const float *values, const float *weights, int count, float epsilon) {
     f32x squares[2] = {{0}};
     for (int at = 0; at < count; at += 2 * LANES) {
         UNROLL
@@ -24,8 +24,7 @@ INLINE void store_rotated(float *values, const float *cosines, const float *sine
                count);
 }
 
-static void rotate(enum rope_pairs pairs, float *values, const float *cosines, const float *sines,
-                   int count) {
+KERNEL(rope, enum rope_pairs pairs, float *values, const float *cosines, const float *sines, int count) {
     if (pairs == ROPE_ADJACENT) {
         for (int at = 0; at < count; at += LANES) {
             u64x both = (u64x)load_some(values + at, count - at);
@@ -41,11 +40,11 @@ static void rotate(enum rope_pairs pairs, float *values, const float *cosines, c
     }
 }
 
-static void activate(enum glu activation, float *out, const float *gates, const float *ups, int count) {
+KERNEL(glu, enum glu kind, float *out, const float *gates, const float *ups, int count) {
     for (int at = 0; at < count; at += LANES) {
         f32x gate = load_some(gates + at, count - at), up = load_some(ups + at, count - at), slope = splat(1);
-        if (activation == GLU_GEGLU) slope = GELU_LINEAR + GELU_CUBIC * gate * gate;
-        if (activation == GLU_CLAMPED_SWIGLU) {
+        if (kind == GLU_GEGLU) slope = GELU_LINEAR + GELU_CUBIC * gate * gate;
+        if (kind == GLU_CLAMPED_SWIGLU) {
             gate = smaller(splat(CLAMPED_SWIGLU_LIMIT), gate);
             up = larger(splat(-CLAMPED_SWIGLU_LIMIT), smaller(splat(CLAMPED_SWIGLU_LIMIT), up)) + 1;
             slope = splat(CLAMPED_SWIGLU_SLOPE);
@@ -55,21 +54,21 @@ static void activate(enum glu activation, float *out, const float *gates, const 
     }
 }
 
-static void blend(float *out, float keep, const float *values, float factor, int count) {
+KERNEL(axpby, float *out, float keep, const float *values, float factor, int count) {
     for (int at = 0; at < count; at += LANES)
         store_some(out + at,
                    keep * load_some(out + at, count - at) + factor * load_some(values + at, count - at),
                    count - at);
 }
 
-static void exponentiate(float *values, float factor, float offset, int count) {
+KERNEL(exp2_row, float *values, float factor, float offset, int count) {
     for (int at = 0; at < count; at += LANES)
         store_some(values + at,
                    power_of_two(smaller(splat(127), factor * load_some(values + at, count - at) + offset)),
                    count - at);
 }
 
-static void store_kv(enum kv_type kv, const float *values, int count, uint8_t *stored) {
+KERNEL(store_kv, enum kv_type kv, const float *values, int count, uint8_t *stored) {
     for (int first = 0; first < count; first += SPAN) {
         f32x span[SPAN / LANES], rounded[SPAN / LANES];
         UNROLL
@@ -83,17 +82,17 @@ static void store_kv(enum kv_type kv, const float *values, int count, uint8_t *s
     }
 }
 
-static void load_kv(enum kv_type kv, const uint8_t *stored, int count, float *values) {
+KERNEL(load_kv, enum kv_type kv, const uint8_t *stored, int count, float *values) {
     for (int at = 0; at < count; at += LANES)
         store_some(values + at, load_cached(kv, stored, kv_padded(count), at, 0), count - at);
 }
 
 static void install_rows(struct kernels *kernels) {
-    kernels->rms_norm = normalise;
-    kernels->rope = rotate;
-    kernels->glu = activate;
-    kernels->axpby = blend;
-    kernels->exp2 = exponentiate;
+    kernels->rms_norm = rms_norm;
+    kernels->rope = rope;
+    kernels->glu = glu;
+    kernels->axpby = axpby;
+    kernels->exp2 = exp2_row;
     kernels->store_kv = store_kv;
     kernels->load_kv = load_kv;
 }

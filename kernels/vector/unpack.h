@@ -1,24 +1,43 @@
-// Reads the quantised blocks of kernels/formats/layout.h, a vector of rows at a time. With a constant type
-// each of these is a few shifts and masks, so a new type needs no code here.
+// Reads the quantised blocks of kernels/formats/layout.h, a vector of rows at a time. Every matmul of every
+// ISA gets its quants and scales here. With a constant type each of these is a few shifts and masks.
 #pragma once
 
-// The levels of quad 0 to 7 of span `span` of a block, for the rows from `row`.
-INLINE u32x unpack_levels(struct type_traits type, const uint8_t *block, int row, int span, int quad) {
-    const uint8_t *lines = block + codes_offset(type) + span * type.bits * LINE_BYTES + row * WORD_BYTES;
+#include "kernels/vector/isa.h"
+
+INLINE u32x unpack_codes(int bits, const uint8_t *lines, int quad) {
     u32x codes = {0};
     UNROLL
     for (int part = 0; part < 2; part++) {
-        struct code_field field = code_field(type.bits, part, quad);
+        struct code_field field = code_field(bits, part, quad);
         if (field.bits == 0) continue;
         u32x words = load_words(lines + field.line * LINE_BYTES);
-        words = field.shift > field.position ? words >> (field.shift - field.position)
-                                             : words << (field.position - field.shift);
-        codes |= words & field_mask(field) << field.position;
+        int down = field.shift - field.position;
+        if (SHIFTS_BYTES) {
+            u8x bytes = down > 0 ? (u8x)words >> down : (u8x)words << -down;
+            bool needs_mask = field.position > 0 || field.shift + field.bits < 8;
+            codes = (u32x)((u8x)codes |
+                           (needs_mask ? bytes & (uint8_t)(field_mask(field) << field.position) : bytes));
+        } else {
+            codes |= (down > 0 ? words >> down : words << -down) & field_mask(field) << field.position;
+        }
     }
-    return type.table ? look_up_bytes(type.table, codes) : codes;
+    return codes;
 }
 
-// The word that holds the start of integer scales 2 * pair and the next.
+// The quants less `zero` of quad 0 to 7 of a span of the chunk at `weights`, for the rows from `row`. This is
+// the one place where vector code depends on a type's encoding.
+INLINE u32x unpack_quants(struct type_traits type, const uint8_t *weights, int row, int span, int quad,
+                          int zero) {
+    typedef uint8_t table_bytes __attribute__((vector_size(16), aligned(1), may_alias));
+    const uint8_t *lines = block_of_span(type, weights, span) + codes_offset(type) +
+                           has_super_blocks(type) * span * span_code_bytes(type) + row * WORD_BYTES;
+    u32x codes = unpack_codes(type.bits, lines, quad);
+    if (type.encoding == ENCODING_LINEAR) return zero ? (u32x)((u8x)codes - (uint8_t)zero) : codes;
+    table_bytes table = *(const table_bytes *)type.table - (uint8_t)zero;
+    return look_up_bytes(zero ? (const uint8_t *)&table : type.table, codes);
+}
+
+// The word in which subscales 2 * pair and 2 * pair + 1 start, or that `lines_on` lines after it.
 INLINE u32x subscale_words(struct type_traits type, const uint8_t *block, int row, int pair, int lines_on) {
     int line = pair * type.scale_bits / 16 + lines_on;
     return load_words(block + subscales_offset(type) + line * LINE_BYTES + row * WORD_BYTES);
@@ -43,6 +62,7 @@ INLINE void unpack_minimum_pairs(struct type_traits type, const uint8_t *block, 
         pairs[pair] = unpack_subscale_pair(type, block, row, count + pair);
 }
 
+// What multiplies the quants of a group. MXFP4 stores the exponent of a float.
 INLINE f32x unpack_scale(struct type_traits type, const uint8_t *block, int row, int group) {
     if (scale_bytes(type) == 1) return (f32x)((u32x)load_int8(block + row) << 24 >> 1) * 0.5F;
     f32x scale = load_f16(block + 2 * row);
@@ -51,12 +71,7 @@ INLINE f32x unpack_scale(struct type_traits type, const uint8_t *block, int row,
                : scale;
 }
 
-// One byte of each word, in both its halves.
-#ifndef BYTE_IN_HALVES
-#define BYTE_IN_HALVES(words, byte) (((words) >> 8 * (byte)&0xff) * 0x10001)
-#endif
-
-// A wide block's integer scale, as the same int16 in both halves of each word.
+// A super-block's subscale, as the same int16 in both halves of each word.
 INLINE u32x unpack_scale_twice(struct type_traits type, const uint8_t *block, int row, int group) {
     typedef int16_t halves __attribute__((vector_size(VECTOR_BYTES)));
     int pair = group / 2, byte = group % 2 * 2;
@@ -66,7 +81,18 @@ INLINE u32x unpack_scale_twice(struct type_traits type, const uint8_t *block, in
     return (u32x)((halves)twice - (int16_t)type.scale_zero);
 }
 
-// Of the block; a wide one's groups each multiply it by an integer.
+// The block's own minimum. In a super-block each group multiplies it by a subscale.
 INLINE f32x unpack_minimum(struct type_traits type, const uint8_t *block, int row) {
     return load_f16(block + minimums_offset(type) + 2 * row);
+}
+
+// The f16 that scales all of a super-block, and a group's subscales: of that scale, and of the minimum.
+INLINE f32x super_block_scale(const uint8_t *block, int row) { return load_f16(block + 2 * row); }
+
+INLINE u32x group_scale(struct type_traits type, const uint8_t *block, int row, int group) {
+    return (u32x)(unpack_subscale(type, block, row, group) - type.scale_zero);
+}
+
+INLINE f32x group_minimum(struct type_traits type, const uint8_t *block, int row, int group) {
+    return to_floats(unpack_subscale(type, block, row, CHUNK / type.group + group));
 }

@@ -1,4 +1,4 @@
-#include "kernels/x86/features.h"
+#include "kernels/x86/x86.h"
 
 #include <cpuid.h>
 #include <sys/syscall.h>
@@ -9,13 +9,13 @@ enum {
     TILE_DATA_STATE = 18,
 };
 
-struct leaf {
+struct cpuid_leaf {
     unsigned eax, ebx, ecx, edx;
 };
 
 // Zeros if the CPU has no such leaf.
-static struct leaf cpuid(unsigned number, unsigned subleaf) {
-    struct leaf leaf = {0};
+static struct cpuid_leaf cpuid(unsigned number, unsigned subleaf) {
+    struct cpuid_leaf leaf = {0};
     __get_cpuid_count(number, subleaf, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
     return leaf;
 }
@@ -23,7 +23,7 @@ static struct leaf cpuid(unsigned number, unsigned subleaf) {
 static bool has_tiles(void) {
     unsigned wanted = 1U << 22 | 1U << 24 | 1U << 25; // AMX-BF16, AMX-TILE, AMX-INT8
     if ((cpuid(7, 0).edx & wanted) != wanted) return false;
-    struct leaf palette = cpuid(0x1d, 1);
+    struct cpuid_leaf palette = cpuid(0x1d, 1);
     unsigned row_bytes = palette.ebx & 0xffff, tiles = palette.ebx >> 16, rows = palette.ecx & 0xffff;
     return row_bytes >= 64 && tiles >= 8 && rows >= 16;
 }
@@ -40,7 +40,7 @@ static struct x86_features detect(void) {
     return has;
 }
 
-// Remembered, since in a guest each CPUID is a trap.
+// Remembered, since in a VM each CPUID is a trap.
 struct x86_features x86_features(void) {
     static struct x86_features features;
     if (!features.avx2) features = detect();

@@ -1,10 +1,10 @@
-// The intrinsics, and the instructions that are written in assembly. tests/kernels/model/ has a software
-// model of both, which it includes first.
+// The intrinsics, and the instructions that are written in assembly. tests/kernels/emulator/ emulates both,
+// in a header that it includes first.
 #pragma once
 
 #include <immintrin.h>
 
-#ifndef MODELLED_INSTRUCTIONS
+#ifndef EMULATED_INSTRUCTIONS
 
 // sum += the dot products of `left` and `right`. As an intrinsic, gcc 12 copies the sum to another register
 // around every step.

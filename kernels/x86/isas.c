@@ -1,15 +1,11 @@
-#include "kernels/select/isas.h"
-
-#include "kernels/x86/features.h"
-#include "kernels/x86/tile_choice.h"
-#include "kernels/x86/trials.h"
+#include "kernels/x86/x86.h"
 
 // Cores run 16-bit dot products at 2, 1.5, 1 or 0.5 times the rate of fp32. This lies far from each, so that
 // noise does not flip the choice; at a tie fp32 is the more exact.
 static const double PAIRS_WORTH = 1.25;
 
 static bool beats_fp32(arithmetic_loop *pairs, arithmetic_loop *fp32) {
-    return trial_loop_rate(pairs) > PAIRS_WORTH * trial_loop_rate(fp32);
+    return best_loop_rate(pairs) > PAIRS_WORTH * best_loop_rate(fp32);
 }
 
 static bool try_avx2(struct kernels *kernels, struct peaks *peaks) {
@@ -25,14 +21,14 @@ static bool try_avx2(struct kernels *kernels, struct peaks *peaks) {
     return true;
 }
 
-// VNNI is one instruction in place of two or three, and needs no trial.
-static void list_avx2(struct choices *choices) {
+// VNNI is one instruction in place of two or three, and needs no measuring.
+static void list_avx2(struct isa_choices *choices) {
     bool has_vnni = x86_features().avx_vnni;
-    choices->of[choices->count++] = (struct choice){"vnni", {"off", "on"}, !has_vnni, has_vnni};
-    choices->of[choices->count++] = (struct choice){"attention", {"fp32", "int16"}, .value = UNDECIDED};
+    choices->of[choices->count++] = (struct isa_choice){"vnni", {"off", "on"}, !has_vnni, has_vnni};
+    choices->of[choices->count++] = (struct isa_choice){"attention", {"fp32", "int16"}, .value = UNDECIDED};
 }
 
-static void settle_avx2(struct kernels *kernels, struct choices *choices) {
+static void settle_avx2(struct kernels *kernels, struct isa_choices *choices) {
     int uses_vnni = choices->of[0].value, *uses_int16 = &choices->of[1].value;
     if (uses_vnni) {
         install_avxvnni(kernels);
@@ -61,13 +57,13 @@ static bool try_avx512(struct kernels *kernels, struct peaks *peaks) {
     return true;
 }
 
-static void list_avx512(struct choices *choices) {
+static void list_avx512(struct isa_choices *choices) {
     bool has_bf16 = x86_features().avx512_bf16;
     choices->of[choices->count++] =
-        (struct choice){"dot", {"fp32", "bf16"}, !has_bf16, has_bf16 ? UNDECIDED : 0};
+        (struct isa_choice){"dot", {"fp32", "bf16"}, !has_bf16, has_bf16 ? UNDECIDED : 0};
 }
 
-static void settle_avx512(struct kernels *kernels, struct choices *choices) {
+static void settle_avx512(struct kernels *kernels, struct isa_choices *choices) {
     int *uses_bf16 = &choices->of[0].value;
     if (*uses_bf16 == UNDECIDED) *uses_bf16 = beats_fp32(peak_bf16_avx512, peak_fp32_avx512);
     if (*uses_bf16) install_avx512bf16(kernels);
@@ -85,12 +81,12 @@ static bool try_amx(struct kernels *kernels, struct peaks *peaks) {
     return true;
 }
 
-static void list_amx(struct choices *choices) {
+static void list_amx(struct isa_choices *choices) {
     list_avx512(choices);
     list_tile_choices(choices);
 }
 
-static void settle_amx(struct kernels *kernels, struct choices *choices) {
+static void settle_amx(struct kernels *kernels, struct isa_choices *choices) {
     settle_avx512(kernels, choices);
     settle_tile_choices(kernels, choices->of + 1);
 }

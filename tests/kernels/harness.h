@@ -40,9 +40,19 @@ static inline float *guarded_normal(size_t count, uint64_t seed) {
 
 static inline const struct kernels *reference(void) { return kernels_select("scalar", &(struct error){0}); }
 
-// The table that a test's state names; skips the test where the CPU cannot run it.
+// NULL, after saying what it lacks, where this machine cannot run the table. Any other refusal fails the
+// test.
+static inline const struct kernels *if_runnable(const char *isa) {
+    struct error error;
+    const struct kernels *kernels = kernels_select(isa, &error);
+    if (!kernels && error.status != STATUS_UNABLE) fail_msg("%s", error.message);
+    if (!kernels) print_message("Not tested: %s\n", error.message);
+    return kernels;
+}
+
+// The table that a test's state names.
 static inline const struct kernels *tested(void **state) {
-    const struct kernels *kernels = kernels_select(*state, &(struct error){0});
+    const struct kernels *kernels = if_runnable(*state);
     if (!kernels) skip();
     return kernels;
 }

@@ -4,11 +4,11 @@
 static struct error error;
 
 static const char *parsed(const char *text) {
-    struct choices choices = {{{.name = "dot", .words = {"fp32", "bf16"}},
-                               {.name = "wide", .words = {"off", "on"}, .lacks_second = true},
-                               {.name = "q4_k", .value = 8},
-                               {.name = "q6_k", .value = NEVER}},
-                              4};
+    struct isa_choices choices = {{{.name = "dot", .words = {"fp32", "bf16"}},
+                                   {.name = "wide", .words = {"off", "on"}, .lacks_second = true},
+                                   {.name = "q4_k", .value = 8},
+                                   {.name = "q6_k", .value = NEVER}},
+                                  4};
     char printed[100];
     if (!choices_parse(&choices, "isa", text, &error)) return NULL;
     choices_print(&choices, "isa", printed, sizeof printed);
@@ -41,11 +41,11 @@ static void bad_choices_are_named(void **state) {
     assert_int_equal(error.status, STATUS_UNABLE);
 }
 
-// This also runs the trials of every ISA that the CPU has.
+// This also tunes every ISA that the CPU has.
 static void a_recorded_variant_selects_the_same_table(void **state) {
     (void)state;
     for (int isa = 0; kernels_isa_at(isa); isa++) {
-        const struct kernels *kernels = kernels_select(kernels_isa_at(isa), &error);
+        const struct kernels *kernels = if_runnable(kernels_isa_at(isa));
         if (!kernels) continue;
         assert_null(strchr(kernels->variant, '-')); // none is UNDECIDED
         assert_ptr_equal(kernels_select(kernels->variant, &error), kernels);
@@ -55,14 +55,14 @@ static void a_recorded_variant_selects_the_same_table(void **state) {
 
 static void a_table_never_changes_under_its_holder(void **state) {
     (void)state;
-    const struct kernels *first = kernels_select("avx512:dot=fp32", &error);
-    if (!first || !kernels_select("avx512:dot=bf16", &error)) {
+    const struct kernels *first = if_runnable("avx512:dot=fp32");
+    if (!first || !if_runnable("avx512:dot=bf16")) {
         skip();
         return;
     }
     assert_int_equal(first->bf16_arithmetic, ARITHMETIC_FP32);
     assert_string_equal(first->variant, "avx512:dot=fp32");
-    if (!kernels_select("amx", &error)) return;
+    if (!if_runnable("amx")) return;
     assert_null(kernels_select("amx:all=77", &error));
     assert_contains(error.message, "another variant");
 }

@@ -7,9 +7,6 @@
 
 enum { SIDE = 1 }; // items that share a vector of sums
 
-typedef u32x tile_words[TILE_VECTORS];
-typedef f32x tile_floats[TILE_VECTORS];
-
 // Lays out two consecutive words of each lane for add_two_steps.
 INLINE void arrange_steps(tile_words to[2], int vector, u32x first, u32x second) {
     to[0][vector] = first;

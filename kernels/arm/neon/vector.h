@@ -1,5 +1,4 @@
-// The operations behind kernels/vector/, in NEON with the dot product. kernels/x86/avx512/vector.h says what
-// each does.
+// The operations of kernels/vector/isa.h in NEON with the dot product.
 #pragma once
 
 #include <arm_neon.h>
@@ -9,7 +8,9 @@ enum {
     TILE_TOKENS = 6, // 12 integer and 12 float sums, of 32 registers
 };
 
-#include "kernels/vector/lanes.h"
+#define SHIFTS_BYTES true
+
+#include "kernels/vector/isa.h"
 
 INLINE f32x smaller(f32x left, f32x right) { return vminq_f32(left, right); }
 INLINE f32x larger(f32x left, f32x right) { return vmaxq_f32(left, right); }
@@ -61,14 +62,14 @@ INLINE u32x multiply_add(u32x sum, u32x left, u32x right) {
     return sum;
 }
 
-// SDOT takes signed bytes on both sides, so whole-byte levels lose their zero and need no bias.
+// SDOT takes signed bytes on both sides, so whole-byte quants lose their zero and need no bias.
 INLINE i32x dot_begin(i32x bias) {
     (void)bias;
     return (i32x){0};
 }
 
-INLINE i32x dot_step(int bits, i32x sum, u32x levels, u32x values) {
-    return vdotq_s32(sum, (int8x16_t)(bits == 8 ? levels ^ BYTE_ZERO * 0x01010101U : levels),
+INLINE i32x dot_step(int bits, i32x sum, u32x quants, u32x values) {
+    return vdotq_s32(sum, (int8x16_t)(bits == 8 ? quants ^ BYTE_ZERO * 0x01010101U : quants),
                      (int8x16_t)values);
 }
 

@@ -1,11 +1,59 @@
-// Turns a block of the KV cache into pairs of int16.
+// Converts a block of the KV cache to pairs of int16, whose dot products can run at twice the rate of fp32.
+//
+// A cached vector is scaled so that its largest element is LARGEST_CACHED. On the other side, a query or a
+// block's softmax weights are scaled so that no element exceeds LARGEST_FACTOR, and the magnitudes that go
+// into one sum total no more than FACTORS_SUM. So an element of each side adds up in int16, and no int32 sum
+// overflows. A typical element keeps 11 bits or more, where bf16 keeps 8.
 #pragma once
 
-#include "kernels/x86/avx2/int16_pairs.h"
+#include "kernels/vector/kv_words.h"
+
+static const float LARGEST_CACHED = 8000, LARGEST_FACTOR = 24000, FACTORS_SUM = 260000;
+static const float LEAST_SCALE = 1e-30F; // so that a vector of zeros has an inverse
+
+// What one integer step stands for, if `steps` of them make `full`. NaN stays NaN, and so reaches the output.
+INLINE f32x scale_for(f32x full, float steps) { return larger(splat(LEAST_SCALE), full * (1 / steps)); }
+
+// Adding 1.5 * 2^23 leaves the nearest integer in a float's low bits, and fuses with the scaling before it.
+INLINE u32x pair_up(f32x low, f32x high) {
+    return (u32x)_mm256_blend_epi16((__m256i)(low + 0x1.8p23F), (__m256i)((u32x)(high + 0x1.8p23F) << 16),
+                                    0xaa);
+}
+
+INLINE u32x add_pairs(u32x left, u32x right) { return (u32x)_mm256_add_epi16((__m256i)left, (__m256i)right); }
+
+INLINE u32x larger_pairs(u32x left, u32x right) {
+    return (u32x)_mm256_max_epu16((__m256i)left, (__m256i)right);
+}
+
+// Where multiplying and adding are separate instructions, the multipliers are the scarcer. Winograd's form
+//
+//     (a + y)(b + x) = ax + by + ab + xy
+//
+// needs one multiplication for two products, and is 17% faster on Zen 3. The terms ab and xy, called
+// surpluses here, each depend on one side only, so they are summed beforehand and subtracted.
+INLINE i32x dot_two_pairs(i32x sum, u32x a, u32x b, u32x x, u32x y) {
+    return SUMS_IN_INT16 ? dot_int16(sum, add_pairs(a, y), add_pairs(b, x))
+                         : dot_int16(dot_int16(sum, a, x), b, y);
+}
+
+INLINE u32x add_surplus(u32x surplus, u32x first, u32x second) {
+    return SUMS_IN_INT16 ? (u32x)dot_int16((i32x)surplus, first, second) : surplus;
+}
+
+// The sum of each vector's lanes, in order.
+INLINE u32x sum_each(const u32x vectors[LANES]) {
+    const __m256i *words = (const __m256i *)vectors;
+    __m256i low = _mm256_hadd_epi32(_mm256_hadd_epi32(words[0], words[1]),
+                                    _mm256_hadd_epi32(words[2], words[3])),
+            high = _mm256_hadd_epi32(_mm256_hadd_epi32(words[4], words[5]),
+                                     _mm256_hadd_epi32(words[6], words[7]));
+    return (u32x)_mm256_blend_epi32(low, high, 0xf0) + (u32x)_mm256_permute2x128_si256(low, high, 0x21);
+}
 
 enum {
     SPAN_PAIRS = SPAN / 2,
-    PART_SPANS = 6, // of a key that one sum takes; more would leave the query too few bits
+    PART_SPANS = 6, // of a key in one int32 sum; more would leave the query too few bits
     PART = PART_SPANS * SPAN,
     STEP_POSITIONS = 4,
     BLOCK_STEPS = ATTENTION_BLOCK / STEP_POSITIONS,
@@ -41,7 +89,8 @@ struct cached_block {
     int16_t (*factors)[ATTENTION_BLOCK]; // for each span of q8_0: its scale times that, in 128ths
 };
 
-// Of LANES positions. As integers, magnitudes sort like floats, with NaN on top.
+// The largest magnitude of each of LANES positions. As integers, magnitudes sort like floats, with NaN on
+// top.
 INLINE f32x largest_f16(const struct cached_block *block, int position) {
     const uint8_t *vectors = block->vectors + position * block->row_bytes;
     u32x largest[LANES];

@@ -1,5 +1,4 @@
-// The operations behind kernels/vector/ in AVX2 with FMA, but for the integer dot products.
-// kernels/x86/avx512/vector.h says what each does.
+// The operations of kernels/vector/isa.h in AVX2 with FMA, except for the integer dot products.
 #pragma once
 
 #include <immintrin.h>
@@ -9,7 +8,9 @@ enum {
     TILE_TOKENS = 5, // 10 integer sums, of 16 registers; the float sums stay in memory
 };
 
-#include "kernels/vector/lanes.h"
+#define HALVE_RUNS halve_runs
+
+#include "kernels/vector/isa.h"
 
 // Keeps gcc from loading the words again for each use.
 INLINE u32x in_register(u32x words) {
@@ -48,7 +49,7 @@ INLINE f32x alternate_lanes(int parity, f32x left, f32x right) {
 }
 
 // Whole vectors are summed in their halves, and cross only in the last round.
-#define HALVE_RUNS halve_runs
+
 INLINE f32x halve_runs(int halving, int run, f32x left, f32x right) {
     if (1 << halving == LANES)
         return _mm256_blend_ps(left, right, 0xf0) + _mm256_permute2f128_ps(left, right, 0x21);

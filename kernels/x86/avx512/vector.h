@@ -1,4 +1,4 @@
-// The operations behind kernels/vector/, in AVX-512 with VNNI.
+// The operations of kernels/vector/isa.h in AVX-512 with VNNI.
 #pragma once
 
 #include "kernels/x86/instructions.h"
@@ -8,9 +8,8 @@ enum {
     TILE_TOKENS = 6, // 12 integer and 12 float sums, of 32 registers
 };
 
-#include "kernels/vector/lanes.h"
+#include "kernels/vector/isa.h"
 
-// Each returns `right` if either is NaN.
 INLINE f32x smaller(f32x left, f32x right) { return _mm512_min_ps(left, right); }
 INLINE f32x larger(f32x left, f32x right) { return _mm512_max_ps(left, right); }
 
@@ -23,17 +22,14 @@ INLINE u32x larger_words(u32x left, u32x right) {
 INLINE i32x round_to_integers(f32x values) { return (i32x)_mm512_cvtps_epi32(values); }
 INLINE f32x round_to_nearest(f32x values) { return _mm512_roundscale_ps(values, _MM_FROUND_NO_EXC); }
 
-// values * 2^powers, for whole powers from -127, which gives zero, to 127.
 INLINE f32x times_power_of_two(f32x values, f32x powers) {
     return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(powers, splat(-127), _CMP_NLE_UQ), values, powers);
 }
 
-// Every other lane from lane `parity`: those of `left`, then those of `right`.
 INLINE f32x alternate_lanes(int parity, f32x left, f32x right) {
     return _mm512_permutex2var_ps(left, (__m512i)(lane_numbers() * 2 + parity), right);
 }
 
-// 2, 4 or 8 words, repeated through the vector.
 INLINE u32x repeat_words(int count, const void *memory) {
     if (count == 2) return (u32x)_mm512_broadcastq_epi64(_mm_loadu_si64(memory));
     return (u32x)(count == 4 ? _mm512_broadcast_i32x4(_mm_loadu_si128(memory))
@@ -58,11 +54,10 @@ INLINE void store_f16(void *memory, f32x values) {
     _mm256_storeu_si256(memory, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
-// Replaces each byte, 0 to 15, by that entry of the table.
 INLINE u32x look_up_bytes(const uint8_t *table, u32x indices) {
     return (u32x)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)),
                                      (__m512i)indices);
 }
 
 #define ACCUMULATE_VNNI ACCUMULATE
-#include "kernels/x86/vnni_dots.h"
+#include "kernels/x86/vnni.h"

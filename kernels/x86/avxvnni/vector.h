@@ -5,4 +5,4 @@
 #include "kernels/x86/instructions.h"
 
 #define ACCUMULATE_VNNI ACCUMULATE_VEX
-#include "kernels/x86/vnni_dots.h"
+#include "kernels/x86/vnni.h"

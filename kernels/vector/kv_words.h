@@ -1,0 +1,117 @@
+// What decode and prefill attention share: reading the KV cache as the words that dot_words multiplies, and
+// the state of the online softmax.
+#pragma once
+
+#include "kernels/vector/math.h"
+
+enum { SPAN_WORDS = SPAN / WORD_VALUES };
+
+// Converted keys lie [spans][ATTENTION_BLOCK positions], so that a tile finds its positions at fixed offsets.
+struct key_words {
+    float words[SPAN_WORDS];
+};
+
+// Against a q8_0 cache the scores are int8 dot products, with the keys as the unsigned side. AVX2 must take
+// the sign off that side first, so it swaps the sides: a query serves many keys, and its part is done once.
+enum { KEY_ZERO = SUMS_IN_INT16 ? 0 : BYTE_ZERO };
+
+INLINE i32x dot_keys(i32x sum, u32x keys, u32x queries) {
+    return KEY_ZERO ? dot_step(8, sum, keys, queries)
+                    : IN_ORDER(dot_step(8, sum, queries ^ BYTE_ZERO * 0x01010101U, keys));
+}
+
+struct key_span {
+    uint8_t quants[SPAN];
+    float scale;
+};
+
+typedef uint8_t any_span __attribute__((vector_size(SPAN), aligned(1), may_alias));
+
+// What takes the keys' zero off their dot product with these vectors of int8.
+INLINE i32x zero_bias(const u32x *queries, int count) {
+    i32x sum = {0};
+    for (int index = 0; index < count; index++) {
+        UNROLL
+        for (int byte = 0; byte < QUAD; byte++) sum += (i32x)(queries[index] << 8 * byte) >> 24;
+    }
+    return sum * -KEY_ZERO;
+}
+
+// The next rows of the cache. Each register tile prefetches `share` bytes of them.
+struct lookahead {
+    const uint8_t *rows;
+    int share;
+};
+
+INLINE void look_ahead(struct lookahead *ahead) {
+    prefetch_bytes(ahead->rows, ahead->share);
+    ahead->rows += ahead->share;
+}
+
+// Scores sum over an f16 key's elements, so a word holds consecutive ones.
+INLINE u32x load_key_words(const uint8_t *key, int at) {
+    f32x values[WORD_VALUES];
+    UNROLL
+    for (int part = 0; part < WORD_VALUES; part++) values[part] = load_f16(key + 2 * at + 2 * part * LANES);
+    return words_in_order(values);
+}
+
+// Into the scratch, as key spans or as words.
+INLINE void convert_keys(enum kv_type kv, const struct attention *attention, const uint8_t *rows, int count) {
+    int size = kv_padded(attention->key_size), row_bytes = attention->row_bytes;
+    float *keys = attention->keys;
+    for (int position = 0; position < count; position++, rows += row_bytes)
+        for (int span = 0, index = position; span < size / SPAN; span++, index += ATTENTION_BLOCK) {
+            if (kv == KV_Q8_0) {
+                struct key_span *key = (struct key_span *)keys + index;
+                *(any_span *)key->quants = *(const any_span *)(rows + span * SPAN) ^ KEY_ZERO;
+                key->scale = load_one_f16(rows + size + 2 * span);
+                continue;
+            }
+            UNROLL
+            for (int word = 0; word < SPAN_WORDS; word += LANES)
+                store_words(((struct key_words *)keys)[index].words + word,
+                            load_key_words(rows, span * SPAN + word * WORD_VALUES));
+        }
+}
+
+// Outputs sum over positions, so a word holds one element of values that lie `distance` bytes apart.
+INLINE u32x value_words(enum kv_type kv, const uint8_t *value, int distance, int size, int first, int at) {
+    f32x values[WORD_VALUES];
+    UNROLL
+    for (int part = 0; part < WORD_VALUES; part++)
+        values[part] = load_cached(kv, value + part * distance, size, first, at);
+    return words_across(values);
+}
+
+// A row that saw nothing has a sum of zero, and so has its output.
+INLINE f32x inverse_or_zero(f32x sums) { return choose(sums == 0, sums, 1 / sums); }
+
+// `ages` is each lane's query position less its key position.
+INLINE f32x hide_unseen(f32x scores, i32x ages, int window) {
+    return choose((u32x)ages < (uint32_t)window, scores, splat(-INFINITY));
+}
+
+// Starts the online softmax, for rows padded to a multiple of `step` by repeating the last.
+INLINE void reset_softmax(struct attention *attention, int step) {
+    int rows = (int)round_up(attention->rows, step);
+    for (int row = 0; row < rows; row++) {
+        attention->positions[row] = attention->positions[MIN(row, attention->rows - 1)];
+        attention->maximums[row] = LOWEST_SCORE;
+        attention->sums[row] = 0;
+    }
+    memset(attention->outputs, 0, sizeof(float) * rows * kv_padded(attention->value_size));
+}
+
+// Prefill attention takes its queries a tile at a time, one in each lane.
+enum {
+    TILE_QUERIES = TILE_VECTORS * LANES,
+    BLOCK_WORDS = ATTENTION_BLOCK / WORD_VALUES,
+};
+
+// One span of a query tile's queries against a q8_0 cache.
+struct query_span {
+    u32x values[TILE_VECTORS][SPAN / QUAD];
+    i32x biases[TILE_VECTORS];
+    tile_floats scales;
+};

@@ -1,0 +1,12 @@
+// In place of kernels/x86/features.c: the emulated CPU has everything.
+#include "kernels/x86/x86.h"
+
+#include "tests/kernels/emulator/tiles.h"
+
+struct x86_features x86_features(void) {
+    __builtin_cpu_init();
+    bool runs = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    return (struct x86_features){runs, runs, runs, runs, runs};
+}
+
+bool x86_request_tiles(void) { return emulated_tiles_permitted = true; }
