@@ -41,8 +41,8 @@ static bool take_core(const struct topology *topology, struct seating *seating, 
 }
 
 // Up to `cores` cores, as many as there are.
-static struct placement seat(const struct topology *topology, int cores, int siblings,
-                             enum placement_policy policy) {
+static struct placement place_threads(const struct topology *topology, int cores, int siblings,
+                                      enum placement_policy policy) {
     struct seating seating = {.cores = allocate(topology->core_count, sizeof *seating.cores),
                               .taken_in_domain = allocate(topology->l3_domain_count, sizeof(int))};
     for (const struct cpu *cpu = topology->cpus; cpu < topology->cpus + topology->cpu_count; cpu++)
@@ -71,7 +71,7 @@ bool placement_choose(const struct topology *topology, int threads, bool smt, en
         return FAIL(error, STATUS_UNABLE, "SMT puts two threads on a core, and %d is odd", threads);
 
     int siblings = smt ? 2 : 1;
-    *placement = seat(topology, threads / siblings, siblings, policy);
+    *placement = place_threads(topology, threads / siblings, siblings, policy);
     if (placement->threads == threads) return true;
     error_set(error, STATUS_UNABLE, "%d threads need %d cores%s, and this process may use %d", threads,
               threads / siblings, smt ? " with SMT" : "", placement->cores);
@@ -80,7 +80,7 @@ bool placement_choose(const struct topology *topology, int threads, bool smt, en
 }
 
 struct placement placement_any(const struct topology *topology, int threads) {
-    if (threads <= topology->core_count) return seat(topology, threads, 1, PLACEMENT_SPREAD);
+    if (threads <= topology->core_count) return place_threads(topology, threads, 1, PLACEMENT_SPREAD);
     struct placement placement = {threads, topology->core_count, topology->node_count,
                                   allocate(threads, sizeof *placement.cpus)};
     for (int index = 0; index < threads; index++) {

@@ -12,7 +12,7 @@
 #include "common/memory.h"
 
 enum {
-    GROUP_SIZE = 8,        // most workers at one meeting: one EPYC CCD
+    GROUP_SIZE = 8,        // most workers at one vertex: one EPYC CCD
     HELPED_NEIGHBOURS = 3, // looking at more costs a cache miss each and seldom finds work
     SPINS_PER_CLOCK_READ = 64,
     PADDING = 2 * CACHE_LINE, // adjacent-line prefetchers move lines in pairs
@@ -21,13 +21,14 @@ enum {
 // Longer than any imbalance inside a decoded token, so that a timed barrier never pays for a wake-up.
 static const double PINNED_SPIN_SECONDS = 5e-3;
 
-// The barrier is a tree of meetings: of the workers of one L3 domain, of the domains of one node, and of the
-// nodes. The last to arrive at a meeting goes on to the one above, and lets the others go when it returns.
-// So a worker spins on a line in its own L3, and one worker of each node crosses to another socket.
-enum level { LEVEL_TEAM, LEVEL_NODE, LEVEL_GROUP, LEVEL_COUNT };
+// The barrier is a combining tree, with a vertex for the workers of one L3 domain, for the domains of one
+// node, and for the nodes. The last to arrive at a vertex goes on to its parent, and releases the others when
+// it returns. So a worker spins on a line in its own L3, and one worker of each node crosses to another
+// socket.
+enum barrier_level { LEVEL_TEAM, LEVEL_NODE, LEVEL_GROUP, LEVEL_COUNT };
 
-struct meeting {
-    struct meeting *above;
+struct barrier_vertex {
+    struct barrier_vertex *parent;
     int expected;
     atomic_int arrived;
     char padding_between[PADDING];
@@ -36,10 +37,10 @@ struct meeting {
     char padding_after[PADDING];
 };
 
-struct member {
+struct team_member {
     struct worker worker; // first, so that a worker's address is its member's
     pthread_t thread;
-    struct meeting *meeting;
+    struct barrier_vertex *vertex;
     unsigned generation;
     int helping; // how many neighbours along it is taking tasks from
     char padding_before[PADDING];
@@ -49,8 +50,8 @@ struct member {
 
 struct team {
     const struct topology *topology;
-    struct member *members;
-    struct meeting *meetings;
+    struct team_member *members;
+    struct barrier_vertex *vertices;
     struct node_threads nodes;
     int size, started;
     double spin_seconds;
@@ -68,10 +69,10 @@ static inline void relax(void) {
 #endif
 }
 
-static bool spin_until_changed(const struct meeting *meeting, unsigned generation, double seconds) {
+static bool spin_until_changed(const struct barrier_vertex *vertex, unsigned generation, double seconds) {
     for (double deadline = 0;;) {
         for (int spin = 0; spin < SPINS_PER_CLOCK_READ; spin++) {
-            if (atomic_load_explicit(&meeting->generation, memory_order_acquire) != generation) return true;
+            if (atomic_load_explicit(&vertex->generation, memory_order_acquire) != generation) return true;
             relax();
         }
         double now = clock_seconds();
@@ -80,36 +81,35 @@ static bool spin_until_changed(const struct meeting *meeting, unsigned generatio
     }
 }
 
-static void sleep_until_changed(struct meeting *meeting, unsigned generation) {
-    meeting->sleepers++;
-    while (meeting->generation == generation)
-        syscall(SYS_futex, &meeting->generation, FUTEX_WAIT_PRIVATE, generation, NULL, NULL, 0);
-    meeting->sleepers--;
+static void sleep_until_changed(struct barrier_vertex *vertex, unsigned generation) {
+    vertex->sleepers++;
+    while (vertex->generation == generation)
+        syscall(SYS_futex, &vertex->generation, FUTEX_WAIT_PRIVATE, generation, NULL, NULL, 0);
+    vertex->sleepers--;
 }
 
-static void meet(struct meeting *meeting, unsigned generation, double spin_seconds) {
-    if (!meeting) return;
-    if (atomic_fetch_add_explicit(&meeting->arrived, 1, memory_order_acq_rel) + 1 < meeting->expected) {
-        if (!spin_until_changed(meeting, generation, spin_seconds)) sleep_until_changed(meeting, generation);
+static void arrive(struct barrier_vertex *vertex, unsigned generation, double spin_seconds) {
+    if (!vertex) return;
+    if (atomic_fetch_add_explicit(&vertex->arrived, 1, memory_order_acq_rel) + 1 < vertex->expected) {
+        if (!spin_until_changed(vertex, generation, spin_seconds)) sleep_until_changed(vertex, generation);
         return;
     }
-    atomic_store_explicit(&meeting->arrived, 0, memory_order_relaxed);
-    meet(meeting->above, generation, spin_seconds);
-    meeting->generation++;
-    if (meeting->sleepers)
-        syscall(SYS_futex, &meeting->generation, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    atomic_store_explicit(&vertex->arrived, 0, memory_order_relaxed);
+    arrive(vertex->parent, generation, spin_seconds);
+    vertex->generation++;
+    if (vertex->sleepers) syscall(SYS_futex, &vertex->generation, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 void team_barrier(struct worker *worker) {
-    struct member *member = (struct member *)worker;
+    struct team_member *member = (struct team_member *)worker;
     unsigned generation = member->generation++;
     member->helping = 0;
     atomic_store_explicit(&member->tasks_taken[member->generation % 2], 0, memory_order_relaxed);
-    meet(member->meeting, generation, worker->team->spin_seconds);
+    arrive(member->vertex, generation, worker->team->spin_seconds);
 }
 
 bool team_next_task(struct worker *worker, int count, int *task) {
-    struct member *member = (struct member *)worker;
+    struct team_member *member = (struct team_member *)worker;
     struct range node = threads_on_node(worker->nodes, worker->cpu.node);
     for (; member->helping < MIN(range_length(node), 1 + HELPED_NEIGHBOURS); member->helping++) {
         int owner = node.first + (worker->index - node.first + member->helping) % range_length(node);
@@ -154,14 +154,14 @@ void team_run(struct team *team, team_job *job, void *argument) {
     team_barrier(leader);
 }
 
-// A meeting of one is left out.
-static struct meeting *first_with_company(struct meeting *meeting) {
-    while (meeting && meeting->expected == 1) meeting = meeting->above;
-    return meeting;
+// A vertex that only one worker reaches is left out.
+static struct barrier_vertex *first_shared(struct barrier_vertex *vertex) {
+    while (vertex && vertex->expected == 1) vertex = vertex->parent;
+    return vertex;
 }
 
-static void seat_members(struct team *team, const struct cpu *cpus) {
-    struct meeting *unused = team->meetings, *open[LEVEL_COUNT] = {0};
+static void build_barrier(struct team *team, const struct cpu *cpus) {
+    struct barrier_vertex *unused = team->vertices, *open[LEVEL_COUNT] = {0};
     for (int index = 0; index < team->size; index++) {
         const struct cpu *cpu = &cpus[index];
         int first_new = index == 0                  ? LEVEL_TEAM
@@ -172,24 +172,24 @@ static void seat_members(struct team *team, const struct cpu *cpus) {
         for (int level = first_new; level < LEVEL_COUNT; level++) {
             open[level] = unused++;
             if (level == LEVEL_TEAM) continue;
-            open[level]->above = open[level - 1];
+            open[level]->parent = open[level - 1];
             open[level - 1]->expected++;
         }
         open[LEVEL_GROUP]->expected++;
-        team->members[index].meeting = open[LEVEL_GROUP];
+        team->members[index].vertex = open[LEVEL_GROUP];
         team->members[index].worker = (struct worker){team, index, team->size, *cpu, &team->nodes};
     }
-    for (struct meeting *meeting = team->meetings; meeting < unused; meeting++)
-        meeting->above = first_with_company(meeting->above);
-    for (struct member *member = team->members; member < team->members + team->size; member++)
-        member->meeting = first_with_company(member->meeting);
+    for (struct barrier_vertex *vertex = team->vertices; vertex < unused; vertex++)
+        vertex->parent = first_shared(vertex->parent);
+    for (struct team_member *member = team->members; member < team->members + team->size; member++)
+        member->vertex = first_shared(member->vertex);
 }
 
 static bool start_threads(struct team *team, struct error *error) {
     int code = 0;
     pthread_mutex_lock(&team->lock);
     for (team->started = 1; team->started < team->size; team->started++) {
-        struct member *member = &team->members[team->started];
+        struct team_member *member = &team->members[team->started];
         code = pthread_create(&member->thread, NULL, serve, &member->worker);
         if (code) break;
     }
@@ -205,13 +205,13 @@ struct team *team_create(const struct topology *topology, const struct placement
     *team = (struct team){
         .topology = topology,
         .members = allocate(placement->threads, sizeof *team->members),
-        .meetings = allocate((size_t)LEVEL_COUNT * placement->threads, sizeof *team->meetings),
+        .vertices = allocate((size_t)LEVEL_COUNT * placement->threads, sizeof *team->vertices),
         .nodes = placement_node_threads(placement),
         .size = placement->threads,
         .spin_seconds = pinned ? PINNED_SPIN_SECONDS : 0, // a spinner may hold the CPU that it waits for
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    seat_members(team, placement->cpus);
+    build_barrier(team, placement->cpus);
     if (start_threads(team, &team->start_error)) team_run(team, pin, NULL);
     if (team->start_error.status == STATUS_DONE) return team;
     *error = team->start_error;
@@ -227,7 +227,7 @@ void team_destroy(struct team *team) {
     for (int index = 1; index < team->started; index++) pthread_join(team->members[index].thread, NULL);
     topology_bind_thread(team->topology, -1, &team->start_error);
     free(team->members);
-    free(team->meetings);
+    free(team->vertices);
     free(team);
 }
 

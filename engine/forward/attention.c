@@ -185,8 +185,8 @@ static void read_cache(const struct attention_step *step, const struct query_blo
     }
 }
 
-static void run_piece(void *state, struct piece piece) {
-    const struct attention_step *step = state;
+static void run_piece(void *argument, struct piece piece) {
+    const struct attention_step *step = argument;
     struct pass *pass = step->pass;
     struct attention *attention = step->scratch->attention;
     const struct query_block *block = &step->scratch->blocks[piece.set];
@@ -269,8 +269,7 @@ void attend(struct pass *pass, const struct attention_scratch *scratch, struct h
     attention_describe_cache(scratch->attention, cache->kv, layout->key_size, layout->value_size,
                              layout->value_is_in_key);
     if (layout->window) scratch->attention->window = layout->window;
-    struct attention_step step = {pass,    scratch, cache,
-                                  queries, outputs, .gqa_group = pass->spec->heads / pass->spec->kv_heads};
+    struct attention_step step = {pass, scratch, cache, queries, outputs, .gqa_group = gqa_group(pass->spec)};
     step.block_rows = choose_block_rows(&step);
     if (pass_leads(pass)) count_work(pass, step.block_rows);
     list_blocks(&step);

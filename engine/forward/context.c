@@ -1,12 +1,10 @@
 // Sequences in flight, and the batches that extend them.
-
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/memory.h"
 #include "engine/forward/pass.h"
-#include "runtime/runtime.h"
 
 // Scratch is left to first touch, so that each worker's own lies on its node.
 static bool open_scratch(struct context *context, struct error *error) {
@@ -15,11 +13,11 @@ static bool open_scratch(struct context *context, struct error *error) {
     shared_scratch_place(&context->shared, &context->arena, model, &context->size);
     if (!arena_open(&context->arena, topology, -1, context->arena.used, error)) return false;
     shared_scratch_place(&context->shared, &context->arena, model, &context->size);
-    for (struct worker_state *state = context->workers; state < context->workers + context->size.threads;
-         state++) {
-        worker_scratch_place(&state->scratch, &state->arena, model, &context->size, context->weights->nodes);
-        if (!arena_open(&state->arena, topology, -1, state->arena.used, error)) return false;
-        worker_scratch_place(&state->scratch, &state->arena, model, &context->size, context->weights->nodes);
+    for (struct worker_data *data = context->workers; data < context->workers + context->size.threads;
+         data++) {
+        worker_scratch_place(&data->scratch, &data->arena, model, &context->size, context->weights->nodes);
+        if (!arena_open(&data->arena, topology, -1, data->arena.used, error)) return false;
+        worker_scratch_place(&data->scratch, &data->arena, model, &context->size, context->weights->nodes);
     }
     return true;
 }
@@ -87,8 +85,8 @@ static const float *run_batch(struct context *context, struct team *team, const 
     team_run(team, forward_pass, &batch);
     double now = clock_seconds();
     for (int worker = 0, workers = team_size(team); worker < workers; worker++) {
-        struct worker_state *state = worker_state(context, worker, workers);
-        state->work.operators[OPERATOR_WAITING].seconds += (now - state->finished) / workers;
+        struct worker_data *data = worker_data_of(context, worker, workers);
+        data->work.operators[OPERATOR_WAITING].seconds += (now - data->finished) / workers;
     }
     context->tokens_run += batch.tokens;
     for (const struct segment *segment = segments; segment < segments + segment_count; segment++) {
@@ -152,21 +150,20 @@ void context_fill(struct context *context, struct team *team, int depth) {
 
 struct work context_take_work(struct context *context) {
     struct work total = {0};
-    for (struct worker_state *state = context->workers; state < context->workers + context->size.threads;
-         state++) {
-        work_add(&total, &state->work, 1);
-        state->work = (struct work){0};
+    for (int index = 0; index < context->size.threads; index++) {
+        work_add(&total, &context->workers[index].work, 1);
+        context->workers[index].work = (struct work){0};
     }
     return total;
 }
 
 double context_take_local_share(struct context *context) {
     double all = 0, local = 0;
-    for (struct worker_state *state = context->workers; state < context->workers + context->size.threads;
-         state++) {
-        all += state->weight_bytes;
-        local += state->local_weight_bytes;
-        state->weight_bytes = state->local_weight_bytes = 0;
+    for (struct worker_data *data = context->workers; data < context->workers + context->size.threads;
+         data++) {
+        all += data->weight_bytes;
+        local += data->local_weight_bytes;
+        data->weight_bytes = data->local_weight_bytes = 0;
     }
     return all > 0 ? local / all : 1;
 }

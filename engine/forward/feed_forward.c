@@ -5,25 +5,21 @@
 #include "engine/forward/matmul.h"
 
 // For a feed-forward that every token passes through, if the layer has it.
-static void add_gate_and_up(struct pass *pass, struct matmul_list *list, enum role gate, enum role up,
-                            struct rows input) {
-    if (pass_matrix(pass, gate)->pool)
-        matmuls_add(pass, list,
-                    (struct matmul_op){{pass_matrix(pass, gate), pass_matrix(pass, up)},
-                                       .tokens = pass->tokens,
-                                       .input = input,
-                                       .destination = into(pass->shared->hidden)});
+static void add_gate_and_up(struct pass *pass, enum role gate, enum role up, struct rows input) {
+    struct matmul_op op =
+        matmul_of(pass_matrix(pass, gate), 0, pass->tokens, input, into(pass->shared->hidden));
+    op.matrices[1] = pass_matrix(pass, up);
+    if (op.matrices[0]->pool) matmuls_add(pass, op);
 }
 
 static void run_dense(struct pass *pass, struct rows input, struct destination output) {
-    struct matmul_list list = matmuls_begin(pass);
-    add_gate_and_up(pass, &list, ROLE_GATE, ROLE_UP, input);
-    matmuls_quantise(pass, &list);
-    matmuls_run(pass, list);
+    add_gate_and_up(pass, ROLE_GATE, ROLE_UP, input);
+    matmuls_quantise(pass);
+    matmuls_run(pass);
     project(pass, ROLE_DOWN, pass->shared->hidden, output);
 }
 
-const struct block_kind dense_block = {.run = run_dense, .first_operator = OPERATOR_EXPERTS};
+const struct sublayer dense_sublayer = {.run = run_dense, .first_operator = OPERATOR_EXPERTS};
 
 // ---- The router
 
@@ -141,12 +137,11 @@ static struct range rows_of(const struct pass *pass, int expert) {
 }
 
 static void experts_gate_and_up(struct pass *pass, struct rows input) {
-    struct matmul_list list = matmuls_begin(pass);
-    add_gate_and_up(pass, &list, ROLE_SHARED_GATE, ROLE_SHARED_UP, input);
+    add_gate_and_up(pass, ROLE_SHARED_GATE, ROLE_SHARED_UP, input);
     struct matmul_op routed = {{pass_matrix(pass, ROLE_EXPERT_GATE), pass_matrix(pass, ROLE_EXPERT_UP)},
                                .input = input};
     matmul_quantise_rows(pass, &routed);
-    matmuls_quantise(pass, &list);
+    matmuls_quantise(pass);
     for (int expert = 0; expert < pass->hparams->experts; expert++) {
         struct range rows = rows_of(pass, expert);
         if (!range_length(rows)) continue;
@@ -154,29 +149,24 @@ static void experts_gate_and_up(struct pass *pass, struct rows input) {
         routed.tokens = range_length(rows);
         routed.input_rows = pass->own->sorted_tokens + rows.first;
         routed.destination = into(from_row(pass->shared->routed_hidden, rows.first));
-        matmuls_add(pass, &list, routed);
+        matmuls_add(pass, routed);
     }
-    matmuls_run(pass, list);
+    matmuls_run(pass);
 }
 
 static void experts_down(struct pass *pass, struct destination output) {
-    struct matmul_list list = matmuls_begin(pass);
-    matmuls_add_role(pass, &list, ROLE_SHARED_DOWN, pass->shared->hidden, output);
+    matmuls_add_role(pass, ROLE_SHARED_DOWN, pass->shared->hidden, output);
     for (int expert = 0; expert < pass->hparams->experts; expert++) {
         struct range rows = rows_of(pass, expert);
         if (!range_length(rows)) continue;
         struct destination weighted = output;
         weighted.token_rows = pass->own->sorted_tokens + rows.first;
         weighted.token_weights = pass->own->sorted_weights + rows.first;
-        matmuls_add(pass, &list,
-                    (struct matmul_op){{pass_matrix(pass, ROLE_EXPERT_DOWN)},
-                                       expert,
-                                       range_length(rows),
-                                       .input = from_row(pass->shared->routed_hidden, rows.first),
-                                       .destination = weighted});
+        matmuls_add(pass, matmul_of(pass_matrix(pass, ROLE_EXPERT_DOWN), expert, range_length(rows),
+                                    from_row(pass->shared->routed_hidden, rows.first), weighted));
     }
-    matmuls_quantise(pass, &list);
-    matmuls_run_summed(pass, list, output);
+    matmuls_quantise(pass);
+    matmuls_run_summed(pass, output);
 }
 
 static void run_moe(struct pass *pass, struct rows input, struct destination output) {
@@ -186,4 +176,4 @@ static void run_moe(struct pass *pass, struct rows input, struct destination out
     experts_down(pass, output);
 }
 
-const struct block_kind moe_block = {.run = run_moe, .first_operator = OPERATOR_ROUTER};
+const struct sublayer moe_sublayer = {.run = run_moe, .first_operator = OPERATOR_ROUTER};

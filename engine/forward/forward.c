@@ -3,10 +3,10 @@
 
 #include "engine/forward/matmul.h"
 
-const struct block_kind *const mixer_blocks[MIXER_COUNT] = {
-    [MIXER_GQA] = &gqa_block, [MIXER_MLA] = &mla_block};
-static const struct block_kind *const ffn_blocks[FFN_COUNT] = {
-    [FFN_DENSE] = &dense_block, [FFN_MOE] = &moe_block};
+const struct sublayer *const mixer_sublayers[MIXER_COUNT] = {
+    [MIXER_GQA] = &gqa_sublayer, [MIXER_MLA] = &mla_sublayer};
+static const struct sublayer *const ffn_sublayers[FFN_COUNT] = {
+    [FFN_DENSE] = &dense_sublayer, [FFN_MOE] = &moe_sublayer};
 
 static void embed_tokens(struct pass *pass) {
     pass_charge(pass, OPERATOR_EMBEDDING);
@@ -30,13 +30,13 @@ static void embed_tokens(struct pass *pass) {
     pass_barrier(pass);
 }
 
-// residual += block(norm(residual))
-static void add_block(struct pass *pass, const struct block_kind *block, enum role norm) {
+// residual += sublayer(norm(residual))
+static void add_sublayer(struct pass *pass, const struct sublayer *sublayer, enum role norm) {
     struct destination residual = into(pass->shared->residual);
     residual.scale = pass->hparams->residual_scale;
     residual.accumulates = true;
-    pass_charge(pass, block->first_operator);
-    block->run(pass, pass_rms_norm(pass, pass->shared->residual, pass->hparams->hidden, norm), residual);
+    pass_charge(pass, sublayer->first_operator);
+    sublayer->run(pass, pass_rms_norm(pass, pass->shared->residual, pass->hparams->hidden, norm), residual);
 }
 
 // Nothing attends after the last layer, so only the tokens that get logits need its feed-forward.
@@ -63,7 +63,7 @@ static void compute_logits(struct pass *pass) {
 
 static struct pass begin_pass(struct worker *worker, const struct batch *batch) {
     const struct context *context = batch->context;
-    struct worker_state *self = worker_state(context, worker->index, worker->count);
+    struct worker_data *self = worker_data_of(context, worker->index, worker->count);
     return (struct pass){.worker = worker,
                          .batch = batch,
                          .context = context,
@@ -83,9 +83,9 @@ void forward_pass(struct worker *worker, void *argument) {
     embed_tokens(&pass);
     for (pass.layer = 0; pass.layer < pass.hparams->layers; pass.layer++) {
         pass.spec = &pass.hparams->specs[pass.layer];
-        add_block(&pass, mixer_blocks[pass.spec->mixer], ROLE_ATTENTION_NORM);
+        add_sublayer(&pass, mixer_sublayers[pass.spec->mixer], ROLE_ATTENTION_NORM);
         if (pass.layer == pass.hparams->layers - 1) keep_output_tokens(&pass);
-        if (pass.tokens) add_block(&pass, ffn_blocks[pass.spec->ffn], ROLE_FFN_NORM);
+        if (pass.tokens) add_sublayer(&pass, ffn_sublayers[pass.spec->ffn], ROLE_FFN_NORM);
     }
     if (pass.tokens) compute_logits(&pass);
     pass_charge(&pass, OPERATOR_WAITING);

@@ -7,15 +7,10 @@ struct gqa_buffers {
 };
 
 static struct gqa_buffers take_buffers(struct mixer_scratch *scratch, const struct layer_spec *spec) {
-    int batch = scratch->size->batch, keys = spec->kv_heads * spec->key_size;
-    struct gqa_buffers buffers = {
-        .queries = {take_rows(&scratch->shared, batch, spec->heads * spec->key_size), spec->key_size}};
-    buffers.keys = (struct heads){
-        take_rows(&scratch->shared, batch, keys + spec->kv_heads * spec->value_size), spec->key_size};
-    if (buffers.keys.rows.values)
-        buffers.values = (struct heads){from_column(buffers.keys.rows, keys), spec->value_size};
-    buffers.attended =
-        (struct heads){take_rows(&scratch->shared, batch, spec->heads * spec->value_size), spec->value_size};
+    struct gqa_buffers buffers = {.queries = take_heads(scratch, spec->heads, spec->key_size)};
+    buffers.keys = take_heads(scratch, spec->kv_heads, spec->key_size + spec->value_size);
+    buffers.keys.stride = spec->key_size; // all the keys, then all the values
+    buffers.attended = take_heads(scratch, spec->heads, spec->value_size);
     buffers.attention = attention_take_scratch(scratch, spec);
     return buffers;
 }
@@ -60,15 +55,16 @@ static void prepare_heads(struct pass *pass, const struct gqa_buffers *buffers) 
 static void run_gqa(struct pass *pass, struct rows input, struct destination output) {
     struct mixer_scratch scratch = pass_mixer_scratch(pass);
     struct gqa_buffers buffers = take_buffers(&scratch, pass->spec);
-    struct matmul_list list = matmuls_begin(pass);
-    matmuls_add_role(pass, &list, ROLE_QUERY, input, into(buffers.queries.rows));
-    matmuls_add_role(pass, &list, ROLE_KEY, input, into(buffers.keys.rows));
-    matmuls_add_role(pass, &list, ROLE_VALUE, input, into(buffers.values.rows));
-    matmuls_quantise(pass, &list);
-    matmuls_run(pass, list);
+    buffers.values = (struct heads){
+        from_column(buffers.keys.rows, pass->spec->kv_heads * pass->spec->key_size), pass->spec->value_size};
+    matmuls_add_role(pass, ROLE_QUERY, input, into(buffers.queries.rows));
+    matmuls_add_role(pass, ROLE_KEY, input, into(buffers.keys.rows));
+    matmuls_add_role(pass, ROLE_VALUE, input, into(buffers.values.rows));
+    matmuls_quantise(pass);
+    matmuls_run(pass);
     prepare_heads(pass, &buffers);
     attend(pass, &buffers.attention, buffers.queries, buffers.attended);
     project(pass, ROLE_ATTENTION_OUTPUT, buffers.attended.rows, output);
 }
 
-const struct block_kind gqa_block = {run_gqa, OPERATOR_PROJECTIONS, reserve};
+const struct sublayer gqa_sublayer = {run_gqa, OPERATOR_PROJECTIONS, reserve};

@@ -4,22 +4,22 @@
 #include <assert.h>
 #include <string.h>
 
-void matmuls_add(struct pass *pass, struct matmul_list *list, struct matmul_op op) {
+void matmuls_add(struct pass *pass, struct matmul_op op) {
     for (int which = 0; pass_leads(pass) && which < op_matrices(&op); which++)
         count_matmul(pass_counts(pass, role_operator(op_pool(&op)->role)), op.matrices[which]->pool->tensor,
                      1, op.tokens, pass->kernels->bf16_arithmetic);
-    int blocks = (int)divide_up(op.tokens, MAX_MATMUL_TOKENS);
-    assert(list->count + blocks <= pass->own->most_ops);
-    for (int index = 0; index < blocks; index++) {
-        struct range tokens = even_part(op.tokens, index, blocks);
-        struct matmul_op *block = &list->ops[list->count++];
-        struct destination *to = &block->destination;
-        *block = op;
-        block->tokens = tokens.end - tokens.first;
-        if (block->input_rows)
-            block->input_rows += tokens.first;
+    int parts = (int)divide_up(op.tokens, MAX_MATMUL_TOKENS);
+    assert(pass->op_count + parts <= pass->own->most_ops);
+    for (int index = 0; index < parts; index++) {
+        struct range tokens = even_part(op.tokens, index, parts);
+        struct matmul_op *part = &pass->own->ops[pass->op_count++];
+        struct destination *to = &part->destination;
+        *part = op;
+        part->tokens = tokens.end - tokens.first;
+        if (part->input_rows)
+            part->input_rows += tokens.first;
         else
-            block->input.values = row_at(op.input, tokens.first);
+            part->input.values = row_at(op.input, tokens.first);
         if (to->token_rows)
             to->token_rows += tokens.first;
         else
@@ -28,14 +28,9 @@ void matmuls_add(struct pass *pass, struct matmul_list *list, struct matmul_op o
     }
 }
 
-void matmuls_add_role(struct pass *pass, struct matmul_list *list, enum role role, struct rows input,
-                      struct destination destination) {
-    if (pass_matrix(pass, role)->pool)
-        matmuls_add(pass, list,
-                    (struct matmul_op){{pass_matrix(pass, role)},
-                                       .tokens = pass->tokens,
-                                       .input = input,
-                                       .destination = destination});
+void matmuls_add_role(struct pass *pass, enum role role, struct rows input, struct destination destination) {
+    const struct matrix *matrix = pass_matrix(pass, role);
+    if (matrix->pool) matmuls_add(pass, matmul_of(matrix, 0, pass->tokens, input, destination));
 }
 
 static struct range op_chunks(const struct matmul_op *op) {
@@ -99,12 +94,12 @@ void matmul_quantise_rows(const struct pass *pass, struct matmul_op *op) {
 }
 
 // An earlier input of the same tokens in the same format; NULL if there is none. Experts never have one.
-static struct quantised_input *find_same_input(const struct matmul_list *list, const struct matmul_op *op,
+static struct quantised_input *find_same_input(const struct pass *pass, const struct matmul_op *op,
                                                int which) {
     enum tensor_type type = op_type(op, which);
     if (op_reuses_gate_input(op, which)) return op->inputs[0];
     if (role_is_expert(op_pool(op)->role)) return NULL;
-    for (const struct matmul_op *earlier = list->ops; earlier < op; earlier++)
+    for (const struct matmul_op *earlier = pass->own->ops; earlier < op; earlier++)
         if (earlier->input.values == op->input.values && shares_activations(type, op_type(earlier, 0)))
             return earlier->inputs[0];
     return NULL;
@@ -120,13 +115,13 @@ void op_place_input(struct matmul_op *op, int which, uint8_t *memory) {
 }
 
 // Workers split each input's tokens. Small ones start at different workers, so that all have some.
-void matmuls_quantise(struct pass *pass, struct matmul_list *list) {
+void matmuls_quantise(struct pass *pass) {
     struct arena memory = token_step_begin(pass).buffers->activations;
     int workers = pass->worker->count;
-    for (int index = 0; index < list->count; index++) {
-        struct matmul_op *op = &list->ops[index];
+    for (int index = 0; index < pass->op_count; index++) {
+        struct matmul_op *op = &pass->own->ops[index];
         for (int which = 0; which < op_matrices(op); which++) {
-            op->inputs[which] = find_same_input(list, op, which);
+            op->inputs[which] = find_same_input(pass, op, which);
             if (op->inputs[which]) continue;
             op_place_input(op, which, memory.base + memory.used);
             memory.used += chunk_stride(op, which) * op_chunks(op).end;
@@ -140,10 +135,9 @@ void matmuls_quantise(struct pass *pass, struct matmul_list *list) {
 }
 
 void project(struct pass *pass, enum role role, struct rows input, struct destination destination) {
-    struct matmul_list list = matmuls_begin(pass);
-    matmuls_add_role(pass, &list, role, input, destination);
-    matmuls_quantise(pass, &list);
-    matmuls_run(pass, list);
+    matmuls_add_role(pass, role, input, destination);
+    matmuls_quantise(pass);
+    matmuls_run(pass);
 }
 
 const uint8_t *submatrix_weights(const struct matmul_op *op, int which, struct submatrix part) {

@@ -31,36 +31,31 @@ static inline struct destination into(struct rows rows) {
     return (struct destination){.values = rows.values, .stride = rows.stride, .scale = 1};
 }
 
-// ---- Steps
-
-struct matmul_list {
-    struct matmul_op *ops;
-    int count;
-};
-
-static inline struct matmul_list matmuls_begin(const struct pass *pass) {
-    return (struct matmul_list){pass->own->ops, 0};
+static inline struct matmul_op matmul_of(const struct matrix *matrix, int copy, int tokens, struct rows input,
+                                         struct destination destination) {
+    return (struct matmul_op){{matrix}, copy, tokens, input, .destination = destination};
 }
 
-// Adds the op, in blocks of tokens that a kernel takes, and counts its work.
-void matmuls_add(struct pass *pass, struct matmul_list *list, struct matmul_op op);
+// ---- Steps
+
+// Lists the op, cut to as many tokens as a kernel takes, and counts its work.
+void matmuls_add(struct pass *pass, struct matmul_op op);
 
 // Adds a plain matmul of all tokens, if the layer has that matrix.
-void matmuls_add_role(struct pass *pass, struct matmul_list *list, enum role role, struct rows input,
-                      struct destination destination);
+void matmuls_add_role(struct pass *pass, enum role role, struct rows input, struct destination destination);
 
 // Quantises every token once, for ops that each take a few of them. They are ready after matmuls_quantise.
 void matmul_quantise_rows(const struct pass *pass, struct matmul_op *op);
 
 // Quantises the inputs of the list so far, each once, for ops that many workers will share. For few tokens it
 // only places them: each worker quantises the columns that it comes to multiply.
-void matmuls_quantise(struct pass *pass, struct matmul_list *list);
+void matmuls_quantise(struct pass *pass);
 
-// Runs ops that write to separate places, and waits for the team.
-void matmuls_run(struct pass *pass, struct matmul_list list);
+// Runs and empties a list of ops that write to separate places, and waits for the team.
+void matmuls_run(struct pass *pass);
 
 // The same for quantised ops whose results all add up in `output`.
-void matmuls_run_summed(struct pass *pass, struct matmul_list list, struct destination output);
+void matmuls_run_summed(struct pass *pass, struct destination output);
 
 // Among how many sums that spreads the experts' outputs. With many tokens, a thread that takes more rows of
 // fewer experts reads fewer activations; with few, that would not pay for the barrier.

@@ -9,7 +9,6 @@ enum { TASKS_PER_WORKER = 16, SUMMED_TASKS_PER_WORKER = 6, PANELS_PER_THREAD = 8
 
 struct matmul_step {
     struct pass *pass;
-    struct matmul_list list;
     int sums;                  // that the ops add up in; 0 where each has its own destination
     struct destination output; // the first of those sums
     struct schedule schedule;
@@ -31,9 +30,9 @@ static struct rows sum_rows(const struct matmul_step *step, int sum) {
 }
 
 static struct output_group group_at(const struct matmul_step *step, int index) {
-    struct matmul_op *ops = step->list.ops;
+    struct matmul_op *ops = step->pass->own->ops;
     if (step->sums) {
-        struct range members = even_part(step->list.count, index, step->sums);
+        struct range members = even_part(step->pass->op_count, index, step->sums);
         return (struct output_group){ops + members.first,   ops + members.end,
                                      sum_rows(step, index), step->output.values,
                                      step->pass->tokens,    index == 0 && step->output.accumulates};
@@ -58,7 +57,7 @@ static int64_t panel_cost(const struct matmul_op *op, int which) {
 
 static void make_schedule(struct matmul_step *step) {
     struct pass *pass = step->pass;
-    int nodes = pass->context->weights->nodes, groups = step->sums ? step->sums : step->list.count;
+    int nodes = pass->context->weights->nodes, groups = step->sums ? step->sums : step->pass->op_count;
     for (int index = 0; index < groups; index++) {
         struct output_group group = group_at(step, index);
         struct item_set set = {0};
@@ -115,7 +114,7 @@ static void add_units(struct pass *pass, const struct output_group *group, struc
 }
 
 static struct partial_panel *slot_of(const struct pass *pass, struct piece piece) {
-    return worker_state(pass->context, piece.slot / SLOTS_PER_WORKER, pass->worker->count)
+    return worker_data_of(pass->context, piece.slot / SLOTS_PER_WORKER, pass->worker->count)
         ->scratch.partial_panels[piece.slot % SLOTS_PER_WORKER];
 }
 
@@ -155,18 +154,18 @@ static void run_shared_panel(struct matmul_step *step, const struct output_group
     store_panel(pass, group, panel, (struct rows){total->values, PANEL_ROWS});
 }
 
-// What follows some panels of a op on their node.
+// What follows some panels of an op on their node.
 static const uint8_t *weights_after(const struct matmul_step *step, const struct matmul_op *op, int node,
                                     int panel) {
     if (panel == node_panels(op_pool(op), node).end) {
-        if (op + 1 < step->list.ops + step->list.count) op++;
+        if (op + 1 < step->pass->own->ops + step->pass->op_count) op++;
         panel = node_panels(op_pool(op), node).first;
     }
     return matrix_panel(op->matrices[0], op->copy, panel);
 }
 
-static void run_piece(void *state, struct piece piece) {
-    struct matmul_step *step = state;
+static void run_piece(void *argument, struct piece piece) {
+    struct matmul_step *step = argument;
     struct output_group group = group_at(step, piece.set);
     int first = node_panels(op_pool(group.first), piece.node).first;
     struct range panels = {first + piece.items.first, first + piece.items.end};
@@ -186,12 +185,11 @@ static void run_piece(void *state, struct piece piece) {
 static void run_step(struct matmul_step *step, int most_tasks) {
     make_schedule(step);
     schedule_run(&step->schedule, most_tasks, run_piece, step);
+    step->pass->op_count = 0;
     pass_barrier(step->pass);
 }
 
-void matmuls_run(struct pass *pass, struct matmul_list list) {
-    run_step(&(struct matmul_step){.pass = pass, .list = list}, TASKS_PER_WORKER);
-}
+void matmuls_run(struct pass *pass) { run_step(&(struct matmul_step){.pass = pass}, TASKS_PER_WORKER); }
 
 int expert_sums(const struct hparams *hparams, int threads, int tokens) {
     if (threads == 1 || tokens <= FEW_TOKENS) return 1;
@@ -211,8 +209,8 @@ static void add_partial_sums(const struct matmul_step *step) {
     pass_barrier(pass);
 }
 
-void matmuls_run_summed(struct pass *pass, struct matmul_list list, struct destination output) {
-    struct matmul_step step = {pass, list, expert_sums(pass->hparams, pass->worker->count, pass->tokens),
+void matmuls_run_summed(struct pass *pass, struct destination output) {
+    struct matmul_step step = {pass, expert_sums(pass->hparams, pass->worker->count, pass->tokens),
                                .output = output};
     run_step(&step, SUMMED_TASKS_PER_WORKER);
     if (step.sums > 1) add_partial_sums(&step);

@@ -25,14 +25,11 @@ struct mla_step {
 };
 
 static struct mla_step take_buffers(struct mixer_scratch *scratch, const struct layer_spec *spec) {
-    int batch = scratch->size->batch, latent_size = spec->states[STATE_KV].key_size;
-    struct mla_step step = {
-        .queries = {take_rows(&scratch->shared, batch, spec->heads * spec->key_size), spec->key_size}};
-    step.compressed = take_rows(&scratch->shared, batch, latent_size + spec->query_rank);
-    step.latent_queries =
-        (struct heads){take_rows(&scratch->shared, batch, spec->heads * latent_size), latent_size};
-    step.attended =
-        (struct heads){take_rows(&scratch->shared, batch, spec->heads * spec->value_size), spec->value_size};
+    int latent_size = spec->states[STATE_KV].key_size;
+    struct mla_step step = {.queries = take_heads(scratch, spec->heads, spec->key_size)};
+    step.compressed = take_rows(&scratch->shared, scratch->size->batch, latent_size + spec->query_rank);
+    step.latent_queries = take_heads(scratch, spec->heads, latent_size);
+    step.attended = take_heads(scratch, spec->heads, spec->value_size);
     step.attention = attention_take_scratch(scratch, spec);
     step.latent_row = arena_take(&scratch->own, sizeof(float) * kv_padded(latent_size));
     step.expanded = take_rows(&scratch->own, ATTENTION_BLOCK, spec->key_size + spec->value_size);
@@ -57,12 +54,9 @@ static void expand_block(const struct mla_step *step, int head, const uint8_t *l
     size_t row_bytes = kv_row_bytes(cache->layout, cache->kv);
     struct matmul_op ops[2];
     for (int index = 0; index < 2; index++) {
-        ops[index] =
-            (struct matmul_op){{pass_matrix(pass, expanding_roles[index])},
-                               head,
-                               count,
-                               .input = {step->latent_row, 0},
-                               .destination = into(from_column(step->expanded, index * spec->key_size))};
+        ops[index] = matmul_of(pass_matrix(pass, expanding_roles[index]), head, count,
+                               (struct rows){step->latent_row, 0},
+                               into(from_column(step->expanded, index * spec->key_size)));
         op_place_input(&ops[index], 0, pass->own->own_activations[index]);
     }
     pass_observe(pass, latent_rows, count * row_bytes);
@@ -105,8 +99,8 @@ static void attend_head(const struct mla_step *step, int head, struct range toke
 }
 
 // An item is a head, and a unit a tile of its queries. Each piece of a head expands the cache again.
-static void attend_piece(void *state, struct piece piece) {
-    const struct mla_step *step = state;
+static void attend_piece(void *argument, struct piece piece) {
+    const struct mla_step *step = argument;
     int first = piece.units.first * QUERY_TILE,
         count = MIN(step->pass->tokens, piece.units.end * QUERY_TILE) - first;
     int blocks = (int)divide_up(count, MAX_ATTENTION_ROWS);
@@ -146,15 +140,11 @@ static void attend_expanded(struct mla_step *step) {
 // ---- In the latent space
 
 static void project_heads(struct pass *pass, enum role role, struct heads input, struct heads output) {
-    struct matmul_list list = matmuls_begin(pass);
     for (int head = 0; head < pass->spec->heads; head++)
-        matmuls_add(pass, &list,
-                    (struct matmul_op){{pass_matrix(pass, role)},
-                                       head,
-                                       pass->tokens,
-                                       .input = from_column(input.rows, head * input.stride),
-                                       .destination = into(from_column(output.rows, head * output.stride))});
-    matmuls_run(pass, list);
+        matmuls_add(pass, matmul_of(pass_matrix(pass, role), head, pass->tokens,
+                                    from_column(input.rows, head * input.stride),
+                                    into(from_column(output.rows, head * output.stride))));
+    matmuls_run(pass);
 }
 
 static void attend_absorbed(const struct mla_step *step) {
@@ -168,12 +158,11 @@ static void attend_absorbed(const struct mla_step *step) {
 static void project_inputs(const struct mla_step *step, struct rows input) {
     struct pass *pass = step->pass;
     struct rows low_rank = from_column(step->compressed, step->latent_queries.stride);
-    struct matmul_list list = matmuls_begin(pass);
-    matmuls_add_role(pass, &list, ROLE_QUERY, input, into(step->queries.rows));
-    matmuls_add_role(pass, &list, ROLE_KV_DOWN, input, into(step->compressed));
-    matmuls_add_role(pass, &list, ROLE_QUERY_DOWN, input, into(low_rank));
-    matmuls_quantise(pass, &list);
-    matmuls_run(pass, list);
+    matmuls_add_role(pass, ROLE_QUERY, input, into(step->queries.rows));
+    matmuls_add_role(pass, ROLE_KV_DOWN, input, into(step->compressed));
+    matmuls_add_role(pass, ROLE_QUERY_DOWN, input, into(low_rank));
+    matmuls_quantise(pass);
+    matmuls_run(pass);
     if (pass->spec->query_rank)
         project(pass, ROLE_QUERY_UP,
                 pass_rms_norm(pass, low_rank, pass->spec->query_rank, ROLE_QUERY_RANK_NORM),
@@ -217,4 +206,4 @@ static void run_mla(struct pass *pass, struct rows input, struct destination out
     project(pass, ROLE_ATTENTION_OUTPUT, step.attended.rows, output);
 }
 
-const struct block_kind mla_block = {run_mla, OPERATOR_PROJECTIONS, reserve};
+const struct sublayer mla_sublayer = {run_mla, OPERATOR_PROJECTIONS, reserve};

@@ -38,8 +38,8 @@ static struct token_buffers take_token_buffers(struct arena *arena, const struct
         step_bytes = MAX(step_bytes, MOST_STEP_MATRICES * bytes);
     }
     int query_rank = role_needs(model, ROLE_QUERY_RANK_NORM).columns;
-    struct token_buffers buffers = {.normed =
-                                        take_rows(arena, (int64_t)tokens, MAX(hparams->hidden, query_rank))};
+    struct token_buffers buffers;
+    buffers.normed = take_rows(arena, (int64_t)tokens, MAX(hparams->hidden, query_rank));
     buffers.activations = take_arena(arena, tokens * step_bytes);
     buffers.expert_inputs[0] = arena_take(arena, tokens * role_needs(model, ROLE_EXPERT_GATE).input_bytes);
     buffers.expert_inputs[1] = arena_take(arena, tokens * role_needs(model, ROLE_EXPERT_UP).input_bytes);
@@ -54,7 +54,7 @@ static struct mixer_scratch measure_mixers(const struct hparams *hparams, const 
     struct mixer_scratch most = {0};
     for (const struct layer_spec *spec = hparams->specs; spec < hparams->specs + hparams->layers; spec++) {
         struct mixer_scratch scratch = {.size = size, .nodes = nodes};
-        mixer_blocks[spec->mixer]->reserve(&scratch, spec);
+        mixer_sublayers[spec->mixer]->reserve(&scratch, spec);
         most.shared.used = MAX(most.shared.used, scratch.shared.used);
         most.own.used = MAX(most.own.used, scratch.own.used);
     }
@@ -140,14 +140,10 @@ void pass_charge(struct pass *pass, enum operator_kind kind) {
 }
 
 void pass_barrier(struct pass *pass) {
-    if (pass->worker->count == 1) {
-        team_barrier(pass->worker);
-        return;
-    }
     enum operator_kind kind = pass->charged;
-    pass_charge(pass, OPERATOR_WAITING);
+    if (pass->worker->count > 1) pass_charge(pass, OPERATOR_WAITING);
     team_barrier(pass->worker);
-    pass_charge(pass, kind);
+    if (pass->worker->count > 1) pass_charge(pass, kind);
 }
 
 void pass_observe(const struct pass *pass, const void *address, size_t bytes) {

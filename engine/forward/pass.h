@@ -93,7 +93,7 @@ void worker_scratch_place(struct worker_scratch *scratch, struct arena *arena, c
 // ---- Contexts and passes
 
 // What belongs to one worker from pass to pass.
-struct worker_state {
+struct worker_data {
     struct arena arena;
     struct worker_scratch scratch;
     double finished;  // its last pass
@@ -109,7 +109,7 @@ struct context {
     struct states states;
     struct arena arena;
     struct shared_scratch shared;
-    struct worker_state *workers;
+    struct worker_data *workers;
     struct sequence *sequences;
     double *frequencies; // of RoPE
     const struct routing *routing;
@@ -117,8 +117,8 @@ struct context {
     uint64_t tokens_run;
 };
 
-// A team narrower than the context spreads over its workers' states, so that each is on or near its node.
-static inline struct worker_state *worker_state(const struct context *context, int worker, int workers) {
+// A team narrower than the context spreads over the workers' data, so that each is on or near its node.
+static inline struct worker_data *worker_data_of(const struct context *context, int worker, int workers) {
     return &context->workers[even_part(context->size.threads, worker, workers).first];
 }
 
@@ -136,11 +136,12 @@ struct pass {
     const struct hparams *hparams;
     const struct kernels *kernels;
     const struct shared_scratch *shared;
-    struct worker_state *self;
+    struct worker_data *self;
     struct worker_scratch *own;
     int layer;
     const struct layer_spec *spec; // of that layer
     int tokens;                    // in the residual; after the last mixer, those that get logits
+    int op_count;                  // that the step has listed in own->ops
     enum operator_kind charged;
     double charged_until;
 };
@@ -194,9 +195,9 @@ void token_step_end(struct pass *pass);
 // The RMS norm of the first `columns` of each token's row.
 struct rows pass_rms_norm(struct pass *pass, struct rows input, int columns, enum role weights);
 
-// ---- Blocks: each kind of mixer and of feed-forward
+// ---- Sublayers: each kind of mixer and of feed-forward
 
-struct block_kind {
+struct sublayer {
     // Takes the normed residual to `output`, and waits for the team.
     void (*run)(struct pass *pass, struct rows input, struct destination output);
     enum operator_kind first_operator; // which also pays for the norm
@@ -204,8 +205,8 @@ struct block_kind {
     void (*reserve)(struct mixer_scratch *scratch, const struct layer_spec *spec);
 };
 
-extern const struct block_kind gqa_block, mla_block, dense_block, moe_block;
-extern const struct block_kind *const mixer_blocks[MIXER_COUNT];
+extern const struct sublayer gqa_sublayer, mla_sublayer, dense_sublayer, moe_sublayer;
+extern const struct sublayer *const mixer_sublayers[MIXER_COUNT];
 
 // ---- RoPE
 
@@ -228,6 +229,10 @@ struct heads {
 
 static inline float *head_at(struct heads heads, int token, int head) {
     return row_at(heads.rows, token) + head * heads.stride;
+}
+
+static inline struct heads take_heads(struct mixer_scratch *scratch, int heads, int size) {
+    return (struct heads){take_rows(&scratch->shared, scratch->size->batch, heads * size), size};
 }
 
 struct attention_scratch {

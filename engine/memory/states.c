@@ -44,10 +44,9 @@ void kv_row_store(const struct state_layout *layout, enum kv_type kv, const stru
 }
 
 static void kv_size(struct state *cache, const struct context_size *size) {
-    int64_t ring =
-        divide_up((int64_t)cache->layout->window + MAX(size->batch, size->rewind), PAGE_POSITIONS) + 1;
-    int64_t all = divide_up(size->positions, PAGE_POSITIONS);
-    cache->pages = (int)(cache->layout->window ? MIN(ring, all) : all);
+    int64_t window = cache->layout->window, all = divide_up(size->positions, PAGE_POSITIONS);
+    int64_t ring = divide_up(window + MAX(size->batch, size->rewind), PAGE_POSITIONS) + 1;
+    cache->pages = (int)(window ? MIN(ring, all) : all);
     cache->page_bytes = (size_t)PAGE_POSITIONS * kv_row_bytes(cache->layout, cache->kv);
 }
 
@@ -136,11 +135,11 @@ static const struct state *fold_target(const struct states *states, int layer, i
 static double place(struct states *states, const struct hparams *hparams, const struct context_size *size,
                     int held) {
     double bytes = 0;
-    int next_node = 0;
+    int nodes = states->nodes, next_node = 0;
     for (int layer = 0; layer < states->layers; layer++)
         for (int kind = 0; kind < STATE_COUNT; kind++) {
             struct state *state = &states->of_layer[layer][kind];
-            *state = (struct state){&hparams->specs[layer].states[kind], size->kv, .nodes = states->nodes,
+            *state = (struct state){&hparams->specs[layer].states[kind], size->kv, .nodes = nodes,
                                     .first_node = next_node};
             if (!state->layout->heads) continue;
             const struct state *target =
@@ -153,13 +152,12 @@ static double place(struct states *states, const struct hparams *hparams, const 
             kinds[kind].size(state, size);
             size_t pages = (size_t)size->sequences * state->layout->heads * state->pages;
             bytes += (double)pages * (double)state->page_bytes;
-            for (int turn = 0; bytes < MOST_BYTES && turn < states->nodes; turn++) {
-                int node = (next_node + turn) % states->nodes;
-                state->memory[node] =
-                    arena_take(&states->arenas[node],
-                               (pages + states->nodes - 1 - turn) / states->nodes * state->page_bytes);
+            for (int turn = 0; bytes < MOST_BYTES && turn < nodes; turn++) {
+                int node = (next_node + turn) % nodes;
+                size_t dealt = (pages + nodes - 1 - turn) / nodes;
+                state->memory[node] = arena_take(&states->arenas[node], dealt * state->page_bytes);
             }
-            next_node = (int)((next_node + pages) % states->nodes);
+            next_node = (int)((next_node + pages) % nodes);
         }
     return bytes;
 }

@@ -5,8 +5,6 @@
 
 #include "common/memory.h"
 #include "engine/memory/memory.h"
-#include "engine/model/model.h"
-#include "kernels/formats/formats.h"
 
 // A tensor of the file or of the generator. Any thread may read it at once.
 struct tensor_reader {
@@ -73,9 +71,8 @@ static const struct gguf_tensor *float_part(const struct model *model, enum role
 }
 
 static size_t float_bytes(const struct gguf_tensor *stored) {
-    return stored ? round_up((int64_t)(stored->dimensions[0] * stored->dimensions[1] * sizeof(float)),
-                             CACHE_LINE)
-                  : 0;
+    if (!stored) return 0;
+    return round_up((int64_t)(stored->dimensions[0] * stored->dimensions[1] * sizeof(float)), CACHE_LINE);
 }
 
 size_t weights_vector_bytes(const struct model *model) {

@@ -1,4 +1,4 @@
-// Reads the headers of a GGUF v3 file and its shards. Nothing in them is trusted.
+// Reads and writes the headers of a GGUF v3 file and its shards. Nothing in them is trusted.
 #pragma once
 
 #include "common/error.h"

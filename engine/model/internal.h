@@ -20,7 +20,7 @@ enum { REQUIRED = -1 }; // in place of a default
 
 // Reads the GGUF keys under an architecture's name. It keeps the first complaint, so that keys read as a
 // plain list.
-struct metadata {
+struct gguf_keys {
     const struct gguf *gguf;
     struct hparams *hparams;
     int layer; // whose element is read from a key that has one for each layer
@@ -28,10 +28,10 @@ struct metadata {
     bool failed;
 };
 
-void metadata_require(struct metadata *metadata, bool holds, const char *complaint);
-int metadata_count(struct metadata *metadata, const char *key, int absent, int limit);
-float metadata_factor(struct metadata *metadata, const char *key, double unused);
-struct gguf_string metadata_text(const struct metadata *metadata, const char *key); // empty if absent
+void key_require(struct gguf_keys *keys, bool holds, const char *complaint);
+int key_count(struct gguf_keys *keys, const char *key, int absent, int limit);
+float key_factor(struct gguf_keys *keys, const char *key, double unused);
+struct gguf_string key_text(const struct gguf_keys *keys, const char *key); // empty if absent
 
 // ---- Mixers: all that is known of one without running it. Its forward step is in engine/forward.
 
@@ -44,7 +44,7 @@ struct work_counter {
 
 struct mixer {
     // Fills in the layer's sizes, the extents of the mixer's tensors, and the layouts of its states.
-    void (*describe)(struct metadata *metadata, struct layer_spec *spec);
+    void (*describe)(struct gguf_keys *keys, struct layer_spec *spec);
     // Of one sequence at `depth`.
     uint64_t (*state_bytes)(const struct layer_spec *spec, enum kv_type kv, int64_t depth);
     // What a pass does beyond one matmul with each plain matrix.

@@ -5,25 +5,24 @@
 
 // ---- What all kinds of attention share
 
-static void read_heads(struct metadata *metadata, struct layer_spec *spec) {
-    spec->heads = metadata_count(metadata, "attention.head_count", REQUIRED, MAX_HEADS);
-    spec->kv_heads = metadata_count(metadata, "attention.head_count_kv", spec->heads, MAX_HEADS);
-    int usual_size = metadata->hparams->hidden / spec->heads;
-    spec->key_size = metadata_count(metadata, "attention.key_length", usual_size, MAX_HEAD_SIZE);
-    spec->value_size = metadata_count(metadata, "attention.value_length", usual_size, MAX_HEAD_SIZE);
+static void read_heads(struct gguf_keys *keys, struct layer_spec *spec) {
+    spec->heads = key_count(keys, "attention.head_count", REQUIRED, MAX_HEADS);
+    spec->kv_heads = key_count(keys, "attention.head_count_kv", spec->heads, MAX_HEADS);
+    int usual_size = keys->hparams->hidden / spec->heads;
+    spec->key_size = key_count(keys, "attention.key_length", usual_size, MAX_HEAD_SIZE);
+    spec->value_size = key_count(keys, "attention.value_length", usual_size, MAX_HEAD_SIZE);
 }
 
-static struct rope read_rope(struct metadata *metadata, int usual_size) {
-    struct gguf_string scaling = metadata_text(metadata, "rope.scaling.type");
+static struct rope read_rope(struct gguf_keys *keys, int usual_size) {
+    struct gguf_string scaling = key_text(keys, "rope.scaling.type");
     struct rope rope = {.yarn = gguf_string_equals(scaling, "yarn"), .factor = 1};
-    rope.size = metadata_count(metadata, "rope.dimension_count", usual_size, MAX_HEAD_SIZE);
-    rope.base = metadata_factor(metadata, "rope.freq_base", 10000);
+    rope.size = key_count(keys, "rope.dimension_count", usual_size, MAX_HEAD_SIZE);
+    rope.base = key_factor(keys, "rope.freq_base", 10000);
     if (!gguf_string_equals(scaling, "none"))
-        rope.factor = metadata_factor(metadata, "rope.scaling.factor",
-                                      metadata_factor(metadata, "rope.scale_linear", 1));
-    rope.unscaled_context = metadata_count(metadata, "rope.scaling.original_context_length",
-                                           metadata->hparams->trained_context, INT32_MAX);
-    rope.gain = metadata_factor(metadata, "rope.scaling.attn_factor", 1);
+        rope.factor = key_factor(keys, "rope.scaling.factor", key_factor(keys, "rope.scale_linear", 1));
+    rope.unscaled_context =
+        key_count(keys, "rope.scaling.original_context_length", keys->hparams->trained_context, INT32_MAX);
+    rope.gain = key_factor(keys, "rope.scaling.attn_factor", 1);
     return rope;
 }
 
@@ -47,16 +46,14 @@ static const struct rope *share_rope(struct hparams *hparams, struct rope rope) 
 }
 
 // At most `rotatable` elements of a head may be rotated. False if the sizes are of no use.
-static bool check_heads(struct metadata *metadata, const struct layer_spec *spec, int rotatable) {
-    metadata_require(metadata, spec->kv_heads > 0 && spec->heads % spec->kv_heads == 0,
-                     "the head count is not a multiple of the KV head count");
-    metadata_require(metadata,
-                     spec->key_size > 0 && spec->value_size > 0 &&
-                         MAX(spec->key_size, spec->value_size) <= MAX_HEAD_SIZE,
-                     "the head size must be from 1 to 4096");
-    metadata_require(metadata, spec->rope->size % 2 == 0 && spec->rope->size <= rotatable,
-                     "the rotated part of a head must be even and fit in the head");
-    return !metadata->failed;
+static bool check_heads(struct gguf_keys *keys, const struct layer_spec *spec, int rotatable) {
+    key_require(keys, spec->kv_heads > 0 && spec->heads % spec->kv_heads == 0,
+                "the head count is not a multiple of the KV head count");
+    int least = MIN(spec->key_size, spec->value_size), most = MAX(spec->key_size, spec->value_size);
+    key_require(keys, least > 0 && most <= MAX_HEAD_SIZE, "the head size must be from 1 to 4096");
+    key_require(keys, spec->rope->size % 2 == 0 && spec->rope->size <= rotatable,
+                "the rotated part of a head must be even and fit in the head");
+    return !keys->failed;
 }
 
 static int64_t kept_positions(const struct state_layout *cache, int64_t length) {
@@ -95,27 +92,25 @@ static void add_fp32_attention(struct work_counter *counter, int layer, bool is_
 
 // ---- Grouped-query attention, which includes multi-head and multi-query attention
 
-static void gqa_describe(struct metadata *metadata, struct layer_spec *spec) {
-    read_heads(metadata, spec);
-    struct rope rope = read_rope(metadata, spec->key_size);
+static void gqa_describe(struct gguf_keys *keys, struct layer_spec *spec) {
+    read_heads(keys, spec);
+    struct rope rope = read_rope(keys, spec->key_size);
     if (yarn_applies(&rope)) rope.gain *= yarn_gain(&rope, USUAL_YARN_MULTIPLIER);
-    spec->rope = share_rope(metadata->hparams, rope);
-    spec->attention_scale = metadata_factor(metadata, "attention.scale", 1 / sqrt(spec->key_size));
-    if (!check_heads(metadata, spec, spec->key_size)) return;
+    spec->rope = share_rope(keys->hparams, rope);
+    spec->attention_scale = key_factor(keys, "attention.scale", 1 / sqrt(spec->key_size));
+    if (!check_heads(keys, spec, spec->key_size)) return;
 
-    const struct architecture *architecture = metadata->hparams->architecture;
-    int hidden = metadata->hparams->hidden, queries = spec->heads * spec->key_size,
-        keys = spec->kv_heads * spec->key_size;
+    const struct architecture *architecture = keys->hparams->architecture;
+    int hidden = keys->hparams->hidden;
     struct extent *extents = spec->extents;
-    extents[ROLE_QUERY] = matrix_of(hidden, queries);
-    extents[ROLE_KEY] = matrix_of(hidden, keys);
+    extents[ROLE_QUERY] = matrix_of(hidden, spec->heads * spec->key_size);
+    extents[ROLE_KEY] = matrix_of(hidden, spec->kv_heads * spec->key_size);
     extents[ROLE_VALUE] = matrix_of(hidden, spec->kv_heads * spec->value_size);
     extents[ROLE_ATTENTION_OUTPUT] = matrix_of(spec->heads * spec->value_size, hidden);
     if (architecture->qk_norm != QK_NORM_NONE) {
-        extents[ROLE_QUERY_NORM] =
-            vector_of(architecture->qk_norm == QK_NORM_ALL_HEADS ? queries : spec->key_size);
-        extents[ROLE_KEY_NORM] =
-            vector_of(architecture->qk_norm == QK_NORM_ALL_HEADS ? keys : spec->key_size);
+        bool is_one_norm = architecture->qk_norm == QK_NORM_ALL_HEADS;
+        extents[ROLE_QUERY_NORM] = vector_of((is_one_norm ? spec->heads : 1) * spec->key_size);
+        extents[ROLE_KEY_NORM] = vector_of((is_one_norm ? spec->kv_heads : 1) * spec->key_size);
     }
     if (architecture->has_sinks) extents[ROLE_SINKS] = vector_of(spec->heads);
 
@@ -129,25 +124,24 @@ static void gqa_count_work(struct work_counter *counter, int layer) {
 
 // ---- Multi-head latent attention: the cache holds one latent vector and one rotated key for all heads
 
-static void mla_describe(struct metadata *metadata, struct layer_spec *spec) {
-    read_heads(metadata, spec);
-    struct rope rope = read_rope(metadata, spec->key_size);
+static void mla_describe(struct gguf_keys *keys, struct layer_spec *spec) {
+    read_heads(keys, spec);
+    struct rope rope = read_rope(keys, spec->key_size);
     spec->kv_heads = 1;
-    spec->query_rank = metadata_count(metadata, "attention.q_lora_rank", 0, MAX_WIDTH);
-    spec->kv_rank = metadata_count(metadata, "attention.kv_lora_rank", REQUIRED, MAX_HEAD_SIZE);
-    spec->key_size = metadata_count(metadata, "attention.key_length_mla", spec->key_size, MAX_HEAD_SIZE);
-    spec->value_size =
-        metadata_count(metadata, "attention.value_length_mla", spec->value_size, MAX_HEAD_SIZE);
-    spec->attention_scale = metadata_factor(metadata, "attention.scale", 1 / sqrt(spec->key_size));
+    spec->query_rank = key_count(keys, "attention.q_lora_rank", 0, MAX_WIDTH);
+    spec->kv_rank = key_count(keys, "attention.kv_lora_rank", REQUIRED, MAX_HEAD_SIZE);
+    spec->key_size = key_count(keys, "attention.key_length_mla", spec->key_size, MAX_HEAD_SIZE);
+    spec->value_size = key_count(keys, "attention.value_length_mla", spec->value_size, MAX_HEAD_SIZE);
+    spec->attention_scale = key_factor(keys, "attention.scale", 1 / sqrt(spec->key_size));
     if (yarn_applies(&rope)) { // DeepSeek sharpens whole scores, not just the rotated elements
-        float multiplier = metadata_factor(metadata, "rope.scaling.yarn_log_multiplier", 0);
+        float multiplier = key_factor(keys, "rope.scaling.yarn_log_multiplier", 0);
         if (multiplier == 0) rope.gain *= yarn_gain(&rope, USUAL_YARN_MULTIPLIER);
         spec->attention_scale *= powf(rope.gain * yarn_gain(&rope, multiplier), 2);
     }
-    spec->rope = share_rope(metadata->hparams, rope);
-    if (!check_heads(metadata, spec, spec->key_size - 1)) return;
+    spec->rope = share_rope(keys->hparams, rope);
+    if (!check_heads(keys, spec, spec->key_size - 1)) return;
 
-    int hidden = metadata->hparams->hidden, heads = spec->heads, rank = spec->kv_rank;
+    int hidden = keys->hparams->hidden, heads = spec->heads, rank = spec->kv_rank;
     struct extent *extents = spec->extents;
     if (!spec->query_rank) extents[ROLE_QUERY] = matrix_of(hidden, heads * spec->key_size);
     extents[ROLE_QUERY_DOWN] = matrix_of(hidden, spec->query_rank);

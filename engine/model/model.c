@@ -13,11 +13,13 @@ static bool open_header(struct model *model, const char *name, struct error *err
 }
 
 static bool cut_short(struct model *model, int layers, struct error *error) {
-    model->full_layers = model->hparams.layers;
-    if (layers > model->full_layers)
-        return FAIL(error, STATUS_BAD_INPUT, "--layers %d is more than its %d layers", layers,
-                    model->full_layers);
+    int stored = model->hparams.layers;
+    if (layers > stored)
+        return FAIL(error, STATUS_BAD_INPUT, "--layers %d is more than its %d layers", layers, stored);
     if (layers > 0) model->hparams.layers = layers;
+    // `synth --layers` notes how many there were, so that its file is not taken for the whole model.
+    double before = gguf_number_or(model->gguf, FULL_LAYERS_KEY, 0);
+    model->full_layers = before > stored && before < INT16_MAX ? (int)before : stored;
     return true;
 }
 
@@ -26,9 +28,6 @@ struct model *model_open(const char *name, int layers, struct error *error) {
     if (open_header(model, name, error)) {
         if (hparams_read(model->gguf, &model->hparams, error) && bind_tensors(model, error) &&
             cut_short(model, layers, error)) {
-            // `synth --layers` notes how many there were, so that its file is not taken for the whole model.
-            double before = gguf_number_or(model->gguf, FULL_LAYERS_KEY, 0);
-            if (before > model->full_layers && before < INT16_MAX) model->full_layers = (int)before;
             model->name = model->hparams.layers < model->full_layers
                               ? format_text("%s (%d of %d layers)", basename(name), model->hparams.layers,
                                             model->full_layers)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "engine/model/gguf.h"
-#include "kernels/formats/formats.h"
 
 // ---- Roles: the part that a tensor plays. Each has a row in role_traits, and their order means nothing.
 
@@ -98,6 +97,9 @@ struct layer_spec {
     struct extent extents[ROLE_COUNT]; // zero where the layer has no such tensor
 };
 
+// The query heads that share a KV head.
+static inline int gqa_group(const struct layer_spec *spec) { return spec->heads / MAX(1, spec->kv_heads); }
+
 enum qk_norm { QK_NORM_NONE, QK_NORM_EACH_HEAD, QK_NORM_ALL_HEADS }; // RMS norm of queries and keys
 
 // The values are those of the GGUF key `expert_gating_func`.
@@ -150,11 +152,8 @@ static inline bool layer_is_routed(const struct hparams *hparams, int layer) {
 int routed_layers_before(const struct hparams *hparams, int layer);
 int routed_layers(const struct hparams *hparams);
 
-// The most query heads that share a KV head in any layer.
 int largest_gqa_group(const struct hparams *hparams);
-
-// The size of MLA's latent vector; 0 for a model without MLA.
-int latent_kv_rank(const struct hparams *hparams);
+int latent_kv_rank(const struct hparams *hparams); // the size of MLA's latent vector; 0 without MLA
 
 // ---- Models, and where each of their tensors comes from.
 
@@ -209,7 +208,7 @@ struct model_stats {
 
 struct model_stats model_stats(const struct model *model);
 
-// One sequence's cache at `depth`; a windowed layer keeps its window alone.
+// One sequence's states at `depth`; a windowed layer keeps its window alone.
 uint64_t model_kv_bytes(const struct model *model, enum kv_type kv, int64_t depth);
 
 // The values that an engine without MLA's shared row stores beside model_kv_bytes; 0 for other models.

@@ -74,19 +74,18 @@ static bool is_favoured(int layer, int layers) {
 
 static enum tensor_type value_type(const struct quant_recipe *recipe, const struct hparams *hparams,
                                    int layers, int layer) {
-    int gqa_group = hparams->specs[layer].heads / hparams->specs[layer].kv_heads;
-    bool widely_shared = gqa_group >= 4;
+    int group = gqa_group(&hparams->specs[layer]);
     enum tensor_type type = recipe->base;
     switch (recipe->rule) {
     case RECIPE_SMALL: type = layer < 4 ? recipe->raised : type; break;
     case RECIPE_MEDIUM: type = is_favoured(layer, layers) ? recipe->raised : type; break;
-    case RECIPE_NONLINEAR: type = widely_shared ? recipe->raised : type; break;
+    case RECIPE_NONLINEAR: type = group >= 4 ? recipe->raised : type; break;
     case RECIPE_LOW_BIT:
-        type = type == TYPE_Q3_K && layer < 2 ? TYPE_Q5_K : widely_shared ? TYPE_Q4_K : recipe->raised;
+        type = type == TYPE_Q3_K && layer < 2 ? TYPE_Q5_K : group >= 4 ? TYPE_Q4_K : recipe->raised;
         break;
     default: break;
     }
-    bool is_70b = layers == 80 && !hparams->experts && gqa_group > 1;
+    bool is_70b = layers == 80 && !hparams->experts && group > 1;
     return is_70b && (type == TYPE_Q3_K || type == TYPE_Q4_K) ? TYPE_Q5_K : type;
 }
 

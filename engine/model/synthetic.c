@@ -1,12 +1,10 @@
-#include "engine/model/model.h"
+#include "engine/model/internal.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/memory.h"
-#include "engine/model/internal.h"
-#include "kernels/formats/formats.h"
 
 enum {
     RUN = 256,
@@ -37,13 +35,13 @@ static struct distribution distribution_of(const struct hparams *hparams, const 
     return (struct distribution){0, (adds_to_residual ? 0.25F : 1) / sqrtf((float)stored->dimensions[0])};
 }
 
-// Levels are not centred on their zero, so the scale changes sign from block to block, as in real files.
-// Where there is a minimum it takes the mean level off.
+// Quant values are not centred on their zero, so the scale changes sign from block to block, as in real
+// files. Where there is a minimum it takes the mean value off.
 static void set_scales(enum tensor_type id, uint8_t *pool, int values, float scale) {
     struct type_traits type = type_traits[id];
-    float mean_level = (float)((1 << type.bits) - 1) / 2;
+    float mean_quant = (float)((1 << type.bits) - 1) / 2;
     uint16_t half = f16_bits(scale),
-             minimum = f16_bits(has_super_blocks(type) ? scale * mean_level : -scale * mean_level);
+             minimum = f16_bits(has_super_blocks(type) ? scale * mean_quant : -scale * mean_quant);
     uint8_t exponent = (uint8_t)(128 + lrintf(log2f(scale)));
     for (int block = 0; block < values / type.block; block++, pool += type.block_bytes) {
         if (scale_bytes(type) == 1)
@@ -55,7 +53,7 @@ static void set_scales(enum tensor_type id, uint8_t *pool, int values, float sca
     }
 }
 
-// Any bytes are valid codes. Only the scales are set, from the spread that a scale of 1 turns out to give.
+// Any bytes are valid quants. Only the scales are set, from the spread that a scale of 1 turns out to give.
 static void fill_quantised(const struct synthetic_tensor *tensor, int values, float deviation) {
     for (uint64_t at = 0; at < stored_bytes(tensor->type, values); at += sizeof(uint64_t))
         memcpy(tensor->pool + at, &(uint64_t){random_at(~tensor->seed, at)}, sizeof(uint64_t));

@@ -3,10 +3,6 @@
 
 #include "engine/model/internal.h"
 
-static uint64_t copy_parameters(const struct tensor *tensor) {
-    return (uint64_t)(tensor->extent.columns + (tensor->bias != NULL)) * tensor->extent.rows;
-}
-
 struct model_stats model_stats(const struct model *model) {
     struct model_stats stats = {0};
     for (int layer = NO_LAYER; layer < model->hparams.layers; layer++)
@@ -20,19 +16,19 @@ struct model_stats model_stats(const struct model *model) {
             stats.bytes_by_type[TYPE_F32] += bias_bytes;
             if (role_is_expert(role)) stats.expert_bytes += bytes;
             if (role_traits[role].is_constant) continue;
-            stats.parameters += copies * copy_parameters(tensor);
+            uint64_t each = (uint64_t)(tensor->extent.columns + (tensor->bias != NULL)) * tensor->extent.rows;
+            stats.parameters += copies * each;
             stats.active_parameters +=
-                (role_is_expert(role) ? (uint64_t)model->hparams.experts_used : copies) *
-                copy_parameters(tensor);
+                (role_is_expert(role) ? (uint64_t)model->hparams.experts_used : copies) * each;
         }
     return stats;
 }
 
 uint64_t model_kv_bytes(const struct model *model, enum kv_type kv, int64_t depth) {
     uint64_t bytes = 0;
-    for (const struct layer_spec *spec = model->hparams.specs;
-         spec < model->hparams.specs + model->hparams.layers; spec++)
-        bytes += mixers[spec->mixer].state_bytes(spec, kv, depth);
+    for (int layer = 0; layer < model->hparams.layers; layer++)
+        bytes +=
+            mixers[model->hparams.specs[layer].mixer].state_bytes(&model->hparams.specs[layer], kv, depth);
     return bytes;
 }
 

@@ -15,7 +15,7 @@ static bool can_stay_local(const struct schedule *schedule) {
 }
 
 struct schedule schedule_make(struct worker *worker, struct item_set *sets, int nodes, int sets_per_node) {
-    struct schedule schedule = {worker, sets, nodes, sets_per_node, .groups = nodes};
+    struct schedule schedule = {worker, sets, nodes, sets_per_node, .numa_groups = nodes};
     int64_t cost = 0;
     for (int node = 0; node < nodes; node++) {
         for (struct item_set *end = sets + sets_per_node; sets < end; sets++) {
@@ -27,7 +27,7 @@ struct schedule schedule_make(struct worker *worker, struct item_set *sets, int 
         schedule.before[node + 1].workers = threads_on_node(worker->nodes, node).end;
     }
     if (can_stay_local(&schedule)) return schedule;
-    schedule.groups = 1;
+    schedule.numa_groups = 1;
     schedule.before[1].cost = cost;
     schedule.before[1].workers = worker->count;
     return schedule;
@@ -36,9 +36,9 @@ struct schedule schedule_make(struct worker *worker, struct item_set *sets, int 
 // A unit belongs to the share that holds its middle. The share after the last starts at the end.
 static int64_t share_start(const struct schedule *schedule, int worker) {
     int group = 0;
-    while (group < schedule->groups && schedule->before[group + 1].workers <= worker) group++;
+    while (group < schedule->numa_groups && schedule->before[group + 1].workers <= worker) group++;
     int64_t start = schedule->before[group].cost;
-    if (group == schedule->groups) return start;
+    if (group == schedule->numa_groups) return start;
     int first = schedule->before[group].workers;
     return start + (schedule->before[group + 1].cost - start) * (worker - first) /
                        (schedule->before[group + 1].workers - first);
@@ -87,7 +87,7 @@ struct cost_range {
 
 // Runs those pieces of a share that start within `task`.
 static void run_task(const struct schedule *schedule, struct cost_range share, struct cost_range task,
-                     piece_job *job, void *state) {
+                     piece_job *job, void *argument) {
     int count = schedule->nodes * schedule->sets_per_node;
     for (int index = last_set_from(schedule, task.first);
          index < count && schedule->sets[index].first_middle < task.end; index++) {
@@ -102,7 +102,7 @@ static void run_task(const struct schedule *schedule, struct cost_range share, s
             struct piece piece = {node, number, {item, whole_end}, {0, set->units}, NO_SLOT};
             if (unit % set->units || item >= whole_end)
                 piece = schedule_piece(schedule, node, number, item, unit % set->units);
-            job(state, piece);
+            job(argument, piece);
             unit = (piece.items.end - 1) * set->units + piece.units.end;
         }
     }
@@ -117,11 +117,11 @@ static struct cost_range share_of(const struct schedule *schedule, int worker) {
     return (struct cost_range){share_start(schedule, worker), share_start(schedule, worker + 1)};
 }
 
-void schedule_run(const struct schedule *schedule, int most_tasks, piece_job *job, void *state) {
+void schedule_run(const struct schedule *schedule, int most_tasks, piece_job *job, void *argument) {
     struct worker *worker = schedule->worker;
     if (worker->count == 1 || schedule->items < 2 * worker->count) { // nothing worth a look at the neighbours
         struct cost_range own = share_of(schedule, worker->index);
-        run_task(schedule, own, own, job, state);
+        run_task(schedule, own, own, job, argument);
         return;
     }
     int tasks = MIN(most_tasks, 2 * schedule->items / worker->count);
@@ -129,6 +129,6 @@ void schedule_run(const struct schedule *schedule, int most_tasks, piece_job *jo
         struct cost_range share = share_of(schedule, task / tasks);
         struct cost_range part = {task_start(share, task % tasks, tasks),
                                   task_start(share, task % tasks + 1, tasks)};
-        run_task(schedule, share, part, job, state);
+        run_task(schedule, share, part, job, argument);
     }
 }

@@ -40,22 +40,22 @@ struct schedule {
     struct worker *worker;
     const struct item_set *sets; // [nodes][sets_per_node]
     int nodes, sets_per_node, items;
-    int groups; // of workers that divide some of the cost: one for each node, or one in all if the nodes are
-                // uneven
+    int numa_groups; // of workers that divide some of the cost: one for each node, or one in all if the nodes
+                     // are uneven
     struct {
         int64_t cost;
         int workers;
-    } before[MAX_NODES + 1]; // each group
+    } before[MAX_NODES + 1]; // each of those
 };
 
 // Every worker makes the same one.
 struct schedule schedule_make(struct worker *worker, struct item_set *sets, int nodes, int sets_per_node);
 
-typedef void piece_job(void *state, struct piece piece);
+typedef void piece_job(void *argument, struct piece piece);
 
 // Runs the worker's pieces, in up to `most_tasks` tasks, which a neighbour that is done may steal. That moves
 // no cut, so results do not depend on timing. A barrier must follow.
-void schedule_run(const struct schedule *schedule, int most_tasks, piece_job *job, void *state);
+void schedule_run(const struct schedule *schedule, int most_tasks, piece_job *job, void *argument);
 
 // The piece of an item that starts at `unit`: 0, or where another ends.
 struct piece schedule_piece(const struct schedule *schedule, int node, int set, int item, int unit);

@@ -18,7 +18,7 @@ struct symbol {
     int previous, length; // the length is 0 once it has merged into the one before
 };
 
-struct candidate {
+struct pending_merge {
     float rank; // the lowest merges first, then the leftmost
     int left, length;
     int32_t token;
@@ -29,8 +29,8 @@ struct merger {
     bool whole_words;
     struct tokens *tokens;
     struct gguf_string word;
-    struct symbol *symbols; // [capacity]
-    struct candidate *heap; // [2 * capacity]: a merge takes one and offers two
+    struct symbol *symbols;     // [capacity]
+    struct pending_merge *heap; // [2 * capacity]: a merge takes one and offers two
     size_t capacity, heap_size;
     struct recent_word recent[RECENT_WORDS];
 };
@@ -49,19 +49,19 @@ void merger_free(struct merger *merger) {
     free(merger);
 }
 
-static bool precedes(struct candidate first, struct candidate second) {
+static bool precedes(struct pending_merge first, struct pending_merge second) {
     return first.rank < second.rank || (first.rank == second.rank && first.left < second.left);
 }
 
-static void push(struct merger *merger, struct candidate candidate) {
+static void push(struct merger *merger, struct pending_merge merge) {
     size_t at = merger->heap_size++;
-    for (; at > 0 && precedes(candidate, merger->heap[(at - 1) / 2]); at = (at - 1) / 2)
+    for (; at > 0 && precedes(merge, merger->heap[(at - 1) / 2]); at = (at - 1) / 2)
         merger->heap[at] = merger->heap[(at - 1) / 2];
-    merger->heap[at] = candidate;
+    merger->heap[at] = merge;
 }
 
-static struct candidate pop(struct merger *merger) {
-    struct candidate *heap = merger->heap, best = heap[0], last = heap[--merger->heap_size];
+static struct pending_merge pop(struct merger *merger) {
+    struct pending_merge *heap = merger->heap, best = heap[0], last = heap[--merger->heap_size];
     size_t at = 0;
     for (size_t child = 1; child < merger->heap_size; at = child, child = 2 * at + 1) {
         child += child + 1 < merger->heap_size && precedes(heap[child + 1], heap[child]);
@@ -87,10 +87,10 @@ static void offer(struct merger *merger, int left) {
     if (vocabulary->is_sentencepiece) {
         int32_t token = vocabulary_find(vocabulary, (struct gguf_string){merger->word.text + left, length});
         if (token != NO_TOKEN)
-            push(merger, (struct candidate){-vocabulary->scores[token], left, length, token});
+            push(merger, (struct pending_merge){-vocabulary->scores[token], left, length, token});
     } else if (first->token != NO_TOKEN && second->token != NO_TOKEN) {
         const struct pair_entry *merge = pair_slot(&vocabulary->merges, first->token, second->token);
-        if (merge->key) push(merger, (struct candidate){(float)merge->rank, left, length, merge->token});
+        if (merge->key) push(merger, (struct pending_merge){(float)merge->rank, left, length, merge->token});
     }
 }
 
@@ -119,7 +119,7 @@ static void start_symbols(struct merger *merger) {
 
 static void merge_symbols(struct merger *merger) {
     while (merger->heap_size > 0) {
-        struct candidate best = pop(merger);
+        struct pending_merge best = pop(merger);
         struct symbol *first = &merger->symbols[best.left];
         struct symbol *second = first->length ? next_symbol(merger, best.left) : NULL;
         if (!second || first->length + second->length != best.length) continue; // one has merged since

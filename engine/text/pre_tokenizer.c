@@ -7,7 +7,7 @@
 enum { MAX_PATTERNS = 6, MAX_NAMES = 4 };
 
 // Each pattern cuts the pieces left by the one before: its matches and the gaps between them are all pieces.
-struct family {
+struct split_rules {
     const char *names[MAX_NAMES];
     const char *patterns[MAX_PATTERNS];
     bool whole_words, adds_begin;
@@ -38,7 +38,7 @@ struct family {
                         "\\x{10570}-\\x{105bc}\\x{16e40}-\\x{16e7f}\\x{1d400}-\\x{1df2a}]"
 
 // NOLINTBEGIN(bugprone-suspicious-missing-comma): patterns are put together from the parts above
-static const struct family families[] = {
+static const struct split_rules families[] = {
     {.names = {"gpt-2", "olmo"}, .patterns = {GPT2}},
     {.names = {"smollm", "refact", "starcoder"}, .patterns = {"\\p{N}", GPT2}}, // Granite 3 is "refact"
     {.names = {"llama-bpe", "llama3", "llama-v3"}, .patterns = {GPT4("\\p{N}{1,3}")},
@@ -62,12 +62,12 @@ static const struct family families[] = {
 // clang-format on
 
 struct pre_tokenizer {
-    const struct family *family;
+    const struct split_rules *family;
     pcre2_code *patterns[MAX_PATTERNS + 1]; // ends with NULL
 };
 
-static const struct family *find_family(struct gguf_string name) {
-    for (const struct family *family = families; family < families + COUNT_OF(families); family++)
+static const struct split_rules *find_family(struct gguf_string name) {
+    for (const struct split_rules *family = families; family < families + COUNT_OF(families); family++)
         for (int index = 0; index < MAX_NAMES && family->names[index]; index++)
             if (gguf_string_equals(name, family->names[index])) return family;
     return NULL;
@@ -86,7 +86,7 @@ static pcre2_code *compile(const char *pattern, struct error *error) {
 }
 
 struct pre_tokenizer *pre_tokenizer_open(struct gguf_string name, struct error *error) {
-    const struct family *family = find_family(name);
+    const struct split_rules *family = find_family(name);
     if (!family) {
         error_set(error, STATUS_BAD_INPUT, "unknown pre-tokenizer '%.*s' in tokenizer.ggml.pre",
                   (int)MIN(name.length, 40), name.text);

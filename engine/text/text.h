@@ -3,7 +3,6 @@
 
 #include "common/base.h"
 #include "engine/forward/forward.h"
-#include "engine/model/model.h"
 
 // ---- Text to tokens and back, with the vocabulary in a GGUF header: byte-level BPE or SentencePiece.
 

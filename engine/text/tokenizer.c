@@ -1,11 +1,10 @@
-#include "engine/text/text.h"
+#include "engine/text/vocabulary.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/input_file.h"
-#include "engine/text/vocabulary.h"
 
 // Tokens that end a turn in chat models whose header names only the end of the text.
 static const char *const turn_ends[] = {"<|im_end|>", "<|eot_id|>",    "<|endoftext|>",

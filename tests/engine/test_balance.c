@@ -17,7 +17,7 @@ struct team {
 
 struct load {
     double streamed; // weights and KV cache
-    double handled;  // those, and the activations that it normalises, prepares or adds up
+    double handled;  // those, and the activations that it normalises, quantises or adds up
 };
 
 static struct load_tally {
@@ -54,21 +54,21 @@ static void handle(int floats) { tally.loads[tally.step][tally.worker].handled +
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters)
-static void prepare(enum tensor_type type, const float *values, int columns, struct activations activations) {
+static void quantise(enum tensor_type type, const float *values, int columns,
+                     struct activations activations) {
     handle(columns);
 }
-static void normalise(float *out, const float *values, const float *weights, int count, float epsilon) {
+static void rms_norm(float *out, const float *values, const float *weights, int count, float epsilon) {
     handle(count);
 }
-static void rotate(enum rope_pairs pairs, float *values, const float *cosines, const float *sines,
-                   int count) {
+static void rope(enum rope_pairs pairs, float *values, const float *cosines, const float *sines, int count) {
     handle(count);
 }
-static void activate(enum glu kind, float *out, const float *gate, const float *up, int count) {
+static void glu(enum glu kind, float *out, const float *gate, const float *up, int count) {
     handle(2 * count);
 }
-static void blend(float *out, float keep, const float *values, float factor, int count) { handle(count); }
-static void exponentiate(float *values, float factor, float offset, int count) { handle(count); }
+static void axpby(float *out, float keep, const float *values, float factor, int count) { handle(count); }
+static void power_of_two(float *values, float factor, float offset, int count) { handle(count); }
 static void store_kv(enum kv_type kv, const float *values, int count, uint8_t *stored) { handle(count); }
 static struct attention_arithmetic arithmetic(enum kv_type kv, int rows) {
     return (struct attention_arithmetic){ARITHMETIC_FP32, ARITHMETIC_FP32};
@@ -79,24 +79,24 @@ static void begin(struct attention *attention, const float *const *queries, floa
 static void finish(struct attention *attention, float *const *outputs) {
     handle(attention->rows * attention->value_size);
 }
-static void absorb(struct attention *attention, const uint8_t *rows, int position, int count) {}
-static void multiply(const struct matmul *job) {}
+static void update(struct attention *attention, const uint8_t *rows, int position, int count) {}
+static void matmul(const struct matmul *job) {}
 // NOLINTEND(misc-unused-parameters)
 
 static struct kernels counting_kernels(void) {
-    struct kernels kernels = {.rms_norm = normalise,
-                              .rope = rotate,
-                              .glu = activate,
-                              .axpby = blend,
-                              .exp2 = exponentiate,
+    struct kernels kernels = {.rms_norm = rms_norm,
+                              .rope = rope,
+                              .glu = glu,
+                              .axpby = axpby,
+                              .exp2 = power_of_two,
                               .store_kv = store_kv,
                               .attention_arithmetic = arithmetic,
                               .attention_begin = begin,
-                              .attention_update = absorb,
+                              .attention_update = update,
                               .attention_finish = finish};
     for (int type = 0; type < TYPE_COUNT; type++) {
-        kernels.quantise[type] = prepare;
-        kernels.matmul[type] = multiply;
+        kernels.quantise[type] = quantise;
+        kernels.matmul[type] = matmul;
     }
     return kernels;
 }

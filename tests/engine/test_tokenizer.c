@@ -11,7 +11,7 @@ struct header {
     FILE *stream;
 };
 
-struct entry {
+struct token_entry {
     const char *text;
     int32_t kind; // 1 normal, 3 control, 4 user-defined, 6 byte
     float score;
@@ -41,7 +41,7 @@ static void put_array_key(struct header *header, const char *key, enum gguf_kind
 
 static const char *const merges[] = {"b c", "a b", "Ġ a", "a a", "Ã ©", "1 2", "12 1", "x y"};
 
-static const char *write_vocabulary(const char *model, const char *pre, const struct entry *entries,
+static const char *write_vocabulary(const char *model, const char *pre, const struct token_entry *entries,
                                     int count) {
     struct header header;
     header.stream = open_memstream(&header.bytes, &header.size);
@@ -66,14 +66,14 @@ static const char *write_vocabulary(const char *model, const char *pre, const st
 }
 
 // clang-format off
-static const struct entry bpe_entries[] = {
+static const struct token_entry bpe_entries[] = {
     /*  0 */ {"a", 1, 0}, {"b", 1, 0}, {"c", 1, 0}, {"Ġ", 1, 0}, {"Ċ", 1, 0},
     /*  5 */ {"bc", 1, 0}, {"ab", 1, 0}, {"Ġa", 1, 0}, {"aa", 1, 0}, {"Ã", 1, 0},
     /* 10 */ {"©", 1, 0}, {"Ã©", 1, 0}, {"1", 1, 0}, {"2", 1, 0}, {"12", 1, 0},
     /* 15 */ {"121", 1, 0}, {"cab", 1, 0}, {"<|im_end|>", 3, 0}, {"<u>", 4, 0}, {"<u>>", 4, 0},
     /* 20 */ {"č", 1, 0},
 };
-static const struct entry piece_entries[] = {
+static const struct token_entry piece_entries[] = {
     /*  0 */ {"<unk>", 2, 0}, {"<s>", 3, 0}, {"▁", 1, -9}, {"a", 1, -9}, {"b", 1, -9},
     /*  5 */ {"▁a", 1, -2}, {"ab", 1, -1}, {"▁▁", 1, -3}, {"<0xC3>", 6, 0}, {"<0xA9>", 6, 0},
     /* 10 */ {"b▁", 1, -4},

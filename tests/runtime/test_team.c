@@ -6,14 +6,14 @@
 
 enum { MOST_THREADS = 40, ROUNDS = 200, MOST_TASKS = 97 };
 
-struct tally {
+struct task_tally {
     int written[MOST_THREADS]; // plain memory: only the barrier orders it
     int runs[MOST_TASKS];
     atomic_int faults;
 };
 
 // Unpinned, in domains of 3 and nodes of 12, so that the barrier has two levels.
-static void run_on_team(int threads, team_job *job, struct tally *tally) {
+static void run_on_team(int threads, team_job *job, struct task_tally *tally) {
     struct error error;
     struct topology *topology = topology_open(&error);
     struct cpu cpus[MOST_THREADS];
@@ -27,7 +27,7 @@ static void run_on_team(int threads, team_job *job, struct tally *tally) {
 }
 
 static void write_then_read_all(struct worker *worker, void *argument) {
-    struct tally *tally = argument;
+    struct task_tally *tally = argument;
     for (int round = 1; round <= ROUNDS; round++) {
         tally->written[worker->index] = round;
         team_barrier(worker);
@@ -37,7 +37,7 @@ static void write_then_read_all(struct worker *worker, void *argument) {
 }
 
 static void take_tasks(struct worker *worker, void *argument) {
-    struct tally *tally = argument;
+    struct task_tally *tally = argument;
     for (int count = 0; count <= MOST_TASKS; count++) {
         for (int task; team_next_task(worker, count, &task);) tally->runs[task]++;
         team_barrier(worker);
@@ -49,7 +49,7 @@ static const int team_sizes[] = {1, 2, 3, 13, MOST_THREADS};
 static void a_barrier_publishes_every_write(void **state) {
     (void)state;
     for (int size = 0; size < COUNT_OF(team_sizes); size++) {
-        struct tally tally = {0};
+        struct task_tally tally = {0};
         run_on_team(team_sizes[size], write_then_read_all, &tally);
         assert_int_equal(tally.faults, 0);
         assert_int_equal(tally.written[team_sizes[size] - 1], ROUNDS);
@@ -59,7 +59,7 @@ static void a_barrier_publishes_every_write(void **state) {
 static void every_task_runs_once(void **state) {
     (void)state;
     for (int size = 0; size < COUNT_OF(team_sizes); size++) {
-        struct tally tally = {0};
+        struct task_tally tally = {0};
         run_on_team(team_sizes[size], take_tasks, &tally);
         for (int task = 0; task < MOST_TASKS; task++)
             assert_int_equal(tally.runs[task], 2 * (MOST_TASKS - task));
@@ -67,13 +67,13 @@ static void every_task_runs_once(void **state) {
 }
 
 static void leave_tasks_to_the_leader(struct worker *worker, void *argument) {
-    struct tally *tally = argument;
+    struct task_tally *tally = argument;
     for (int task; worker->index == 0 && team_next_task(worker, MOST_TASKS, &task);) tally->runs[task]++;
 }
 
 static void a_worker_takes_over_its_neighbours_tasks(void **state) {
     (void)state;
-    struct tally tally = {0};
+    struct task_tally tally = {0};
     run_on_team(3, leave_tasks_to_the_leader, &tally);
     for (int task = 0; task < MOST_TASKS; task++) assert_int_equal(tally.runs[task], 2);
 }
