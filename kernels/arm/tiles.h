@@ -87,7 +87,7 @@ INLINE void arrange_tokens(void *to, const void *first, const void *second, int 
                                                           load_words((const uint8_t *)second + at)});
 }
 
-// All that the tile's spans would prefetch, which keeps that loop out of theirs.
+// Prefetches a whole tile's share at once, so that the inner loop over spans has no prefetches.
 INLINE void prefetch_tile(struct tile_walk *tiles) {
     int bytes = CHUNK / SPAN * tiles->left.prefetch_bytes;
     prefetch_bytes(tiles->ahead, bytes);

@@ -114,15 +114,14 @@ static void read_iq4_xs(const uint8_t *stored, struct quant_block *block) {
     add_fields(block->codes, 256, stored + 8, 16, 4, 0);
 }
 
-#define READER(type, name, ...) [type] = read_##name,
-static void (*const readers[TYPE_COUNT])(const uint8_t *, struct quant_block *) = {QUANTISED_TYPES(READER)};
-
 INLINE void read_block(enum tensor_type id, const uint8_t *stored, struct quant_block *block) {
     struct type_traits type = type_traits[id];
     block->scale = scale_bytes(type) == 1 ? stored[type.scale_at] : read_u16(stored + type.scale_at);
     block->minimum = read_u16(stored + type.minimum_at);
     if (!has_super_blocks(type)) block->minimum ^= 0x8000; // Q4_1 and Q5_1 add theirs
-    readers[id](stored, block);
+#define READ_IF(each, name, ...)                                                                             \
+    if (id == (each)) read_##name(stored, block);
+    QUANTISED_TYPES(READ_IF)
 }
 
 // A block's size is the sum of its parts, and packing adds under 3% to it.

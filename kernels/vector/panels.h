@@ -6,8 +6,9 @@
 
 enum {
     TILE_ROWS = TILE_VECTORS * LANES,
-    FEW_TILE_TOKENS = 4,       // up to which a matmul is a GEMV: weights go from memory to registers
-    STREAM_AHEAD_BYTES = 8192, // on Zen 5, 3 KB streams 3% slower and L2-only hints 7%
+    FEW_TILE_TOKENS = 4, // up to which a matmul is a GEMV: weights go from memory to registers
+    // The prefetch distance. On Zen 5, 3 KB is 3% slower, and prefetching only to L2 is 7% slower.
+    STREAM_AHEAD_BYTES = 8192,
 };
 
 typedef float panel_sums[PANEL_ROWS];

@@ -140,7 +140,7 @@ INLINE void gemv_quantised(int tokens, struct type_traits type, struct gemv_stre
                         streams->sums[stream]);
 }
 
-// Floats take turns at every four lines.
+// With float weights, the streams take turns at every four lines.
 INLINE void gemv_floats(int tokens, enum tensor_type type, struct gemv_streams *streams) {
     int column_bytes = PANEL_ROWS * type_traits[type].block_bytes, columns = 4 * LINE_BYTES / column_bytes;
     const float(*chunks)[CHUNK] = (const float(*)[CHUNK])streams->chunks;
@@ -202,6 +202,8 @@ _Static_assert(AVX2_GEMV_TOKENS == 2, "each count of tokens is compiled below");
 QUANTISED_TYPES(DEFINE_QUANTISED_GEMV)
 FLOAT_TYPES(DEFINE_FLOAT_GEMV)
 
+// The shared kernels keep their branches for one and two tokens, which never run here. Without them gcc 12
+// allocates registers worse for three and four: up to 13% more cycles in llvm-mca's model of Zen 3.
 KERNEL(gemv_or_gemm, const struct matmul *job) {
     static gemv_kernel *const kernels[TYPE_COUNT] = { TENSOR_TYPES(GEMV_OF) };
     if (job->tokens <= AVX2_GEMV_TOKENS)

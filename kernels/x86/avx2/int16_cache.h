@@ -149,13 +149,13 @@ INLINE void find_scales(enum kv_type kv, struct cached_block *block, float *scal
         }
 }
 
-// Each word takes a byte and the one LANES after it, of 16 that are repeated, times their factors.
+// `bytes` is 16 int8, twice. Word i becomes bytes i and i + LANES as int16, each times its factor.
 INLINE u32x pair_bytes(u32x bytes, u32x factors) {
     i32x sources = lane_numbers() << 8 | (lane_numbers() + LANES) << 24 | 0x800080;
     return (u32x)_mm256_mulhrs_epi16(_mm256_shuffle_epi8((__m256i)bytes, (__m256i)sources), (__m256i)factors);
 }
 
-// Of the 2 * LANES elements from `at` in a span.
+// The pairs of a key's 2 * LANES elements from `at` in a span.
 INLINE u32x key_pairs(enum kv_type kv, const struct cached_block *keys, int position, size_t span, int at) {
     const uint8_t *key = keys->vectors + position * keys->row_bytes;
     size_t first = span * SPAN + at;
@@ -165,7 +165,7 @@ INLINE u32x key_pairs(enum kv_type kv, const struct cached_block *keys, int posi
     return pair_bytes(repeat_words(4, key + first), (u32x)_mm256_set1_epi16(keys->factors[span][position]));
 }
 
-// Of the LANES elements from `at` in a span, of this value and the next.
+// The pairs of this value's and the next one's LANES elements from `at` in a span.
 INLINE u32x value_pairs(enum kv_type kv, const struct cached_block *values, int position, size_t span,
                         int at) {
     const uint8_t *value = values->vectors + position * values->row_bytes, *next = value + values->row_bytes;
@@ -218,7 +218,8 @@ INLINE void pair_values(enum kv_type kv, const struct cached_block *values, int 
     }
 }
 
-// A value that is the start of its key takes the key's scale. The factors take the end of the keys' scratch.
+// Under MLA a value is part of its key, and shares its scale. The factors lie at the end of the keys'
+// scratch.
 INLINE void convert_block(enum kv_type kv, const struct attention *attention, const uint8_t *rows,
                           int count) {
     struct paired_keys *keys = (struct paired_keys *)attention->keys;
