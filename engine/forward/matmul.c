@@ -46,7 +46,7 @@ static void quantise(const struct pass *pass, const struct matmul_op *op, int wh
     for (int token = tokens.first; first < end && token < tokens.end; token++) {
         uint8_t *own = whole.chunks + token * bytes;
         int row = op->input_rows ? op->input_rows[token] : token;
-        if (!op->quantised_rows[which]) {
+        if (!op->input_rows || !op->quantised_rows[which]) {
             pass->kernels->quantise[type](
                 type, row_at(op->input, row) + first, end - first,
                 (struct activations){own + chunks.first * whole.chunk_stride, whole.chunk_stride});
