@@ -24,11 +24,11 @@ ISA_ROOT := $(if $(filter x86_64,$(ARCH)),kernels/x86,$(if $(filter aarch64,$(AR
 isa_flags = $(if $(filter kernels/%,$1),$(FLAGS_$(word 3,$(subst /, ,$1))))
 
 FOLDERS := common runtime $(addprefix kernels/,formats select scalar) $(ISA_ROOT) $(addprefix $(ISA_ROOT)/,$(ISAS)) \
-           $(shell find engine probes results reports harness -type d 2>/dev/null)
+           $(shell find engine probes results analysis reports harness -type d 2>/dev/null)
 SOURCES := $(wildcard $(addsuffix /*.c,$(FOLDERS)))
 TEST_SOURCES := $(wildcard tests/*/test_*.c)
 TEST_SUPPORT := $(wildcard tests/support/*.c)
-C_FILES := $(shell find common runtime kernels engine probes results reports harness tests -name '*.[ch]' 2>/dev/null)
+C_FILES := $(shell find common runtime kernels engine probes results analysis reports harness tests -name '*.[ch]' 2>/dev/null)
 objects = $(patsubst %.c,$(BUILD)/%.o,$1)
 SUITES := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
 TIDIED := $(addprefix tidy/,$(SOURCES) $(TEST_SOURCES) $(TEST_SUPPORT))

@@ -1,13 +1,10 @@
-#include "common/input_file.h"
-
 #include <errno.h>
 #include <iconv.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
-#include "common/memory.h"
+#include "common/files.h"
+#include "common/text.h"
 
 enum { MAX_FILE_BYTES = 64 << 20, READ_STEP = 1 << 16 };
 
@@ -49,8 +46,7 @@ static bool decode(char **bytes, size_t size) {
         return convert("UTF-8", raw, size - mark, NULL);
     }
     size_t length = 0;
-    FILE *out = open_memstream(bytes, &length);
-    if (!out) abort();
+    FILE *out = or_exit(open_memstream(bytes, &length));
     bool is_text = convert("UTF-16", raw, size, out);
     fclose(out);
     free(raw);
@@ -80,4 +76,24 @@ bool text_check_count(const char *text, const char *separators, int most, const 
         if (++count > most)
             return FAIL(error, STATUS_BAD_INPUT, "more than the limit of %d %s", most, things);
     return true;
+}
+
+enum { MAX_JSON_VALUES = 4000000 }; // a cell of a record has about 200
+
+json_t *json_text_parse(const char *text, const char *path, struct error *error) {
+    if (!text_check_count(text, ",[{", MAX_JSON_VALUES, "values", error)) {
+        error_prefix(error, path);
+        return NULL;
+    }
+    json_error_t cause;
+    json_t *value = json_loads(text, JSON_REJECT_DUPLICATES, &cause);
+    if (!value) error_set(error, STATUS_BAD_INPUT, "%s:%d: not valid JSON: %s", path, cause.line, cause.text);
+    return value;
+}
+
+json_t *json_file_parse(const char *path, struct error *error) {
+    char *text = file_read_text(path, error);
+    json_t *value = text ? json_text_parse(text, path, error) : NULL;
+    free(text);
+    return value;
 }

@@ -1,6 +1,5 @@
-#include "common/output_file.h"
-
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -10,7 +9,8 @@
 #include <unistd.h>
 
 #include "common/base.h"
-#include "common/memory.h"
+#include "common/files.h"
+#include "common/text.h"
 
 static bool is_among(const struct stat *file, const char *const *paths) {
     for (struct stat other; paths && *paths; paths++)
@@ -86,4 +86,37 @@ bool output_file_close(struct output_file *file, bool complete, struct error *er
     if (!placed && file->temporary) unlink(file->temporary);
     free_paths(file);
     return placed;
+}
+
+bool folder_make(const char *path, struct error *error) {
+    char *prefix = kept_text("%s/", path);
+    bool made = true;
+    for (char *slash = strchr(prefix + 1, '/'); made && slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        made = mkdir(prefix, 0777) == 0 || errno == EEXIST ||
+               FAIL(error, status_of_write_failure(errno), "cannot make the folder %s: %s", path,
+                    strerror(errno));
+        *slash = '/';
+    }
+    return made;
+}
+
+bool folder_prepare(const char *path, struct error *error) {
+    enum { ROOM_BYTES = 1 << 20 };
+    if (!folder_make(path, error)) return false;
+    char *test_file = kept_text("%s/.moebench-XXXXXX", path);
+    int descriptor = mkostemp(test_file, O_CLOEXEC);
+    int failure = descriptor < 0 ? errno : posix_fallocate(descriptor, 0, ROOM_BYTES);
+    if (descriptor >= 0) {
+        if (close(descriptor) != 0 && !failure) failure = errno; // NFS reports a quota only now
+        unlink(test_file);
+    }
+    return !failure ||
+           FAIL(error, status_of_write_failure(failure), "cannot write in %s: %s", path, strerror(failure));
+}
+
+char *user_path(const char *variable, const char *in_home, const char *name) {
+    const char *folder = getenv(variable), *home = getenv("HOME");
+    if (folder && *folder) return kept_text("%s/%s", folder, name);
+    return home && *home ? kept_text("%s/%s/%s", home, in_home, name) : NULL;
 }

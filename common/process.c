@@ -12,10 +12,9 @@
 #include <unistd.h>
 
 #include "common/base.h"
-#include "common/memory.h"
+#include "common/text.h"
 
-// The three standard streams, and the errno of a start that failed. Files in memory never fill as pipes do.
-enum { START_FAILURE = 3, STREAM_COUNT };
+enum { STREAM_COUNT = 3 };
 
 static char *read_stream(int stream) {
     off_t end = lseek(stream, 0, SEEK_END);
@@ -34,29 +33,38 @@ static char **environment_with(const char *setting) {
     return environment;
 }
 
-static void become(const struct process *process, char **environment, const int *streams) {
+static void become(const struct process *process, char **environment, const int *streams, int report) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (int stream = 0; stream < START_FAILURE; stream++) dup2(streams[stream], stream);
+    if (process->leads_group) setpgid(0, 0);
+    for (int stream = 0; stream < STREAM_COUNT; stream++) dup2(streams[stream], stream);
     if (!process->cpus || sched_setaffinity(0, process->cpus_bytes, process->cpus) == 0)
         execvpe(process->arguments[0], (char *const *)process->arguments, environment);
     int failure = errno;
-    _exit(write(streams[START_FAILURE], &failure, sizeof failure) < 0 ? 126 : 127);
+    _exit(write(report, &failure, sizeof failure) < 0 ? 126 : 127);
 }
 
-// Returns the errno of a start that failed, or 0.
-static int start_and_wait(const struct process *process, const int *streams, int *status) {
-    for (int stream = 0; stream < STREAM_COUNT; stream++)
-        if (streams[stream] < 0) return errno;
-    if (process->input && pwrite(streams[0], process->input, strlen(process->input), 0) < 0) return errno;
-    char **environment = environment_with(process->setting);
+int process_wait(pid_t child) {
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+    return status;
+}
+
+pid_t process_start(struct process process, const int streams[3], struct error *error) {
+    int report[2] = {-1, -1}, failure = 0; // the child writes its errno there, or closes it by starting
+    char **environment = environment_with(process.setting);
+    bool is_ready = streams[0] >= 0 && streams[1] >= 0 && streams[2] >= 0 && pipe2(report, O_CLOEXEC) == 0;
     // fork would write-protect the weights, and every page written afterwards would fault in a timed region.
-    pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-    if (child == 0) become(process, environment, streams); // NOLINT(clang-analyzer-unix.Vfork)
-    int failure = child < 0 ? errno : 0;
+    pid_t child = is_ready ? vfork() : -1; // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    if (child == 0) become(&process, environment, streams, report[1]); // NOLINT(clang-analyzer-unix.Vfork)
+    if (child < 0) failure = errno;
+    close(report[1]);
+    if (child > 0 && read(report[0], &failure, sizeof failure) <= 0) failure = 0;
+    close(report[0]);
     free(environment);
-    while (!failure && waitpid(child, status, 0) < 0)
-        if (errno != EINTR) failure = errno;
-    return pread(streams[START_FAILURE], &failure, sizeof failure, 0) < 0 ? errno : failure;
+    if (!failure) return child;
+    if (child > 0) process_wait(child);
+    error_set(error, STATUS_UNABLE, "cannot run %s: %s", basename(process.arguments[0]), strerror(failure));
+    return -1;
 }
 
 static const char *last_line(char *text) {
@@ -66,16 +74,20 @@ static const char *last_line(char *text) {
     return newline ? newline + 1 : text;
 }
 
+// Files in memory never fill as pipes do.
 bool process_run(struct process process, struct process_output *output, struct error *error) {
-    int streams[STREAM_COUNT], status = 0;
+    int streams[STREAM_COUNT];
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         streams[stream] = memfd_create("stream", MFD_CLOEXEC);
-    int failure = start_and_wait(&process, streams, &status);
+    const char *name = basename(process.arguments[0]);
+    bool has_input = !process.input || pwrite(streams[0], process.input, strlen(process.input), 0) >= 0 ||
+                     FAIL(error, STATUS_UNABLE, "cannot run %s: %s", name, strerror(errno));
+    pid_t child = has_input ? process_start(process, streams, error) : -1;
+    int status = child < 0 ? 0 : process_wait(child);
     *output = (struct process_output){read_stream(streams[1]), read_stream(streams[2])};
     for (int stream = 0; stream < STREAM_COUNT; stream++) close(streams[stream]);
 
-    const char *name = basename(process.arguments[0]);
-    if (failure) return FAIL(error, STATUS_UNABLE, "cannot run %s: %s", name, strerror(failure));
+    if (child < 0) return false;
     if (status == 0) return true;
     if (WIFSIGNALED(status))
         return FAIL(error, STATUS_FAILED, "%s died (%s): %s", name, strsignal(WTERMSIG(status)),
@@ -89,9 +101,11 @@ void process_output_free(struct process_output *output) {
     free(output->err);
 }
 
-void shell_word_write(const char *text, FILE *file) {
-    const char *quote = !*text || strpbrk(text, " \t\n\"'`$\\*?;&|<>(){}[]#!~") ? "'" : "";
-    fputs(quote, file);
-    for (; *text; text++) fprintf(file, *text == '\'' ? "'\\%c'" : "%c", *text);
-    fputs(quote, file);
+const char *shell_word(const char *text) {
+    if (*text && !strpbrk(text, " \t\n\"'`$\\*?;&|<>(){}[]#!~")) return text;
+    struct text_stream word;
+    fputc('\'', text_stream_open(&word));
+    for (; *text; text++) fprintf(word.file, *text == '\'' ? "'\\%c'" : "%c", *text);
+    fputc('\'', word.file);
+    return text_stream_finish(&word);
 }

@@ -23,3 +23,9 @@ void work_add(struct work *sum, const struct work *work, double factor) {
     sum->routed_layers += factor * work->routed_layers;
     sum->distinct_experts += factor * work->distinct_experts;
 }
+
+double work_operations(struct operator_work work) {
+    double operations = 0;
+    for (int kind = 0; kind < ARITHMETIC_COUNT; kind++) operations += work.operations[kind];
+    return operations;
+}

@@ -1,5 +1,13 @@
-// What a forward pass reads and computes. The engine fills it in; results/ sets it against ceilings.
+// What a forward pass reads and computes, and the fastest that a machine can do so. The engine counts the
+// work, probes/ measures the ceilings, and analysis/ sets one against the other.
 #pragma once
+
+enum phase { PHASE_PREFILL, PHASE_DECODE, PHASE_COUNT };
+
+static const char *const phase_names[PHASE_COUNT] = {"prefill", "decode"};
+
+// llama-bench's tests and batch, which are the defaults of every command.
+enum { DEFAULT_PROMPT_TOKENS = 512, DEFAULT_NEW_TOKENS = 128, DEFAULT_BATCH = 512 };
 
 enum operator_kind {
     OPERATOR_EMBEDDING,
@@ -35,3 +43,14 @@ struct operator_work work_total(const struct work *work);
 
 // sum += factor * work
 void work_add(struct work *sum, const struct work *work, double factor);
+
+// In every number format together.
+double work_operations(struct operator_work work);
+
+// Of a set of threads. A figure that could not be measured is 0.
+struct ceilings {
+    double read_gbs;               // from DRAM
+    double working_set_gbs;        // re-reading as many bytes as a pass does, which caches may hold
+    double gops[ARITHMETIC_COUNT]; // 0 where the CPU has no such instruction
+    double lost_share;             // of these best figures, that other VMs of a shared host take on average
+};

@@ -3,45 +3,51 @@
 #include <string.h>
 
 #include "common/base.h"
-#include "harness/commands.h"
-#include "harness/version.h"
+#include "harness/cli/cli.h"
 
+// A row without a name heads the commands of one job.
 static const struct command {
     const char *name;
     command_function *run;
     const char *summary;
 } commands[] = {
-    {"run", run_command, "Measure tok/s over threads, context depth and SMT"},
-    {"inspect", inspect_command, "Show a model's size and what a token costs"},
-    {"synth", synth_command, "Write a catalogue model as a GGUF file"},
-    {"generate", generate_command, "Continue a text with a trained model"},
-    {"perplexity", perplexity_command, "Measure a trained model's perplexity on a text"},
-    {"trace", trace_command, "Record the experts that a model chooses for a text"},
-    {"logits", logits_command, "Write logits for given token ids"},
-    {"tokenize", tokenize_command, "Print the token ids of a text"},
-    {"report", report_command, "Turn records into one HTML page"},
-    {"export", export_command, "Print records as CSV or Markdown"},
-    {"import", import_command, "Read llama-bench's results into a record"},
-    {"doctor", doctor_command, "List settings that would spoil a measurement, and which counters work"},
-    {"probe", probe_command, "Measure the machine's ceilings, or accept a delivered server"},
-    {"cache", cache_command, "Model how much of a model the L3 serves"},
-    {"predict", predict_command, "Predict tok/s on a probed machine or a catalogue CPU"},
-    {"fit", fit_command, "Fit the predictor's parameters, and print its errors"},
-    {"claims", claims_command, "Judge published tok/s figures, or reproduce one"},
+    {.summary = "Choose a server, and accept it"},
     {"advise", advise_command, "Rank machines for a model, a target and a budget"},
     {"cost", cost_command, "Give dollars and joules per million tokens"},
-    {"kernels", kernels_command, "Time every kernel against its ceiling"},
-    {"gate", gate_command, "Find out whether one build is slower than another"},
-    {"compare", compare_command, "Compare two stored records"},
+    {"predict", predict_command, "Predict tok/s on a probed machine or a catalogue CPU"},
+    {"doctor", doctor_command, "List settings that would spoil a measurement, and which counters work"},
+    {"probe", probe_command, "Measure the machine's ceilings, or accept a delivered server"},
+    {"run", run_command, "Measure tok/s over threads, context depth and SMT"},
     {"fleet", fleet_command, "Measure many nodes through Slurm, and find the slow one"},
-    {NULL, NULL, NULL},
+    {.summary = "Gate a commit"},
+    {"gate", gate_command, "Find out whether one build is slower than another"},
+    {"kernels", kernels_command, "Time every kernel against its ceiling"},
+    {"compare", compare_command, "Compare two stored records"},
+    {.summary = "Check a claim"},
+    {"claims", claims_command, "Judge published tok/s figures, or reproduce one"},
+    {"import", import_command, "Read llama-bench's results into a record"},
+    {.summary = "Present records"},
+    {"report", report_command, "Turn records into one HTML page"},
+    {"export", export_command, "Print records as CSV or Markdown"},
+    {.summary = "Study a model or the predictor"},
+    {"inspect", inspect_command, "Show a model's size and what a token costs"},
+    {"cache", cache_command, "Model how much of a model the L3 serves"},
+    {"synth", synth_command, "Write a catalogue model as a GGUF file"},
+    {"fit", fit_command, "Fit the predictor's parameters, and print its errors"},
+    {.summary = "Run a trained model"},
+    {"generate", generate_command, "Continue a text with a trained model"},
+    {"perplexity", perplexity_command, "Measure a trained model's perplexity on a text"},
+    {"tokenize", tokenize_command, "Print the token ids of a text"},
+    {"trace", trace_command, "Record the experts that a model chooses for a text"},
+    {"logits", logits_command, "Write logits for given token ids"},
 };
 
 static void print_help(void) {
     puts("Usage: moebench COMMAND [OPTION...]\n"
-         "Benchmarks CPUs for Mixture-of-Experts inference, with no model download.\n");
-    for (const struct command *command = commands; command->name; command++)
-        printf("  %-12s%s\n", command->name, command->summary);
+         "Benchmarks CPUs for Mixture-of-Experts inference, with no model download.");
+    for (const struct command *command = commands; command < commands + COUNT_OF(commands); command++)
+        command->name ? printf("  %-12s%s\n", command->name, command->summary)
+                      : printf("\n%s:\n", command->summary);
     puts("\nExamples:\n"
          "  moebench run -m qwen3-30b-a3b:q4_k_m --out results\n"
          "  moebench inspect -m kimi-k2.5:q4_k_s -d 128k\n"
@@ -65,11 +71,9 @@ static bool dispatch(int argc, char **argv, struct error *error) {
         puts("moebench " MOEBENCH_VERSION);
         return true;
     }
-    for (const struct command *command = commands; command->name; command++) {
-        if (strcmp(name, command->name) != 0) continue;
-        static char program[64];
-        snprintf(program, sizeof program, "moebench %s", name);
-        argv[1] = program;
+    for (const struct command *command = commands; command < commands + COUNT_OF(commands); command++) {
+        if (!command->name || strcmp(name, command->name) != 0) continue;
+        argv[1] = kept_text("moebench %s", name);
         return command->run(argc - 1, argv + 1, error);
     }
     return FAIL(error, STATUS_BAD_INPUT, "unknown command '%s'; `moebench --help` lists them", name);

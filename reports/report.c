@@ -1,120 +1,147 @@
 #include "reports/report.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
-#include "common/input_file.h"
-#include "common/output_file.h"
-#include "reports/advice.h"
-#include "reports/article.h"
-#include "reports/case_tables.h"
-#include "reports/chart.h"
-#include "reports/claims_section.h"
-#include "reports/figures_csv.h"
-#include "reports/fleet.h"
-#include "reports/history.h"
-#include "reports/notes.h"
-#include "reports/plot.h"
-#include "reports/side_by_side.h"
-#include "results/record.h"
+#include "common/files.h"
+#include "reports/advice/advice.h"
+#include "reports/claims/claims.h"
+#include "reports/fleet/fleet.h"
+#include "reports/gate/gate.h"
+#include "reports/machines/machines.h"
+#include "reports/run/run.h"
 
-EMBED_FILE(report_style, "reports/report.css");
+EMBED_FILE(report_style, "reports/render/report.css");
 
-// Also how an earlier report is told from a file of the user's. A chart starts as Markdown does.
-static const char *const report_starts[] = {
-    [TABLE_HTML] =
+// Also how an earlier report is told from a file of the user's.
+static const char *const report_starts[REPORT_FORMAT_COUNT] = {
+    [REPORT_HTML] =
         "<!DOCTYPE html>\n<html lang=en><meta charset=utf-8><meta name=generator content=moebench>\n",
-    [TABLE_MARKDOWN] = "<!-- moebench report -->\n",
-    [TABLE_CSV] = FIGURES_CSV_START,
+    [REPORT_MARKDOWN] = "<!-- moebench report -->\n",
+    [REPORT_CSV] = "\"part\",\"machine\",\"model\",\"engine\",\"test\",",
+    [REPORT_CHART] = "<!-- moebench report -->\n",
 };
 
 // Each writes nothing where no record has anything for it.
-static report_section *const report_sections[] = {
+static void (*const sections[])(struct page *page, struct records records) = {
     advice_section, fleet_section,  costs_section,   side_by_side_section, model_sizes_section,
     claims_section, method_section, history_section, cases_section,        articles_section,
 };
 
-static void write_sections(struct page *page, const json_t *records) {
-    for (int index = 0; index < COUNT_OF(report_sections); index++) report_sections[index](page, records);
+static void write_sections(struct page *page, struct records records) {
+    for (int index = 0; index < COUNT_OF(sections); index++) sections[index](page, records);
 }
 
-static json_t *title_of(const json_t *records) {
-    const json_t *advice = advice_among(records);
-    if (advice) return json_text("Which machine for %s?", field_text(advice, "model.name"));
-    return json_array_size(records) == 1 ? record_title(json_array_get(records, 0))
-                                         : json_text("moebench report");
+static const char *title_of(struct records records) {
+    const struct record *advice = records_last(records, RECORD_ADVISE);
+    if (advice) return kept_text("Which machine for %s?", advice->advice->model.name);
+    return records.count == 1 ? record_title(*records.values) : "moebench report";
 }
 
-static void write_html(const json_t *records, FILE *file) {
-    char *text = NULL;
-    size_t size = 0;
-    struct page page = {open_memstream(&text, &size), TABLE_HTML, json_array()};
-    if (!page.file) abort();
-    fprintf(page.file, "%s<meta name=viewport content='width=device-width,initial-scale=1'>\n",
-            report_starts[TABLE_HTML]);
+static void write_html(struct records records, FILE *file) {
+    struct text_stream text;
+    struct page page = {.file = text_stream_open(&text), .format = TABLE_HTML};
+    fputs("<meta name=viewport content='width=device-width,initial-scale=1'>\n", page.file);
     page_sentence(&page, "title", title_of(records));
     fprintf(page.file, "<style>\n%s</style>\n<main><p class=brand>moebench</p>\n", report_style);
     write_sections(&page, records);
     fputs("</main></html>\n", page.file);
-    fclose(page.file);
     struct error error;
-    if (!plots_insert(text, page.plots, file, &error))
+    if (!plots_insert(&page, text_stream_finish(&text), file, &error))
         fprintf(stderr,
                 "moebench: the report lacks plots (%s); `moebench report` adds them once gnuplot works\n",
                 error.message);
-    json_decref(page.plots);
-    free(text);
 }
 
-void report_write(const json_t *records, enum table_format format, FILE *file) {
-    if (format == TABLE_HTML) {
-        write_html(records, file);
-    } else if (format == TABLE_CSV) {
-        figures_write_csv(records, file);
-    } else {
-        fputs(report_starts[TABLE_MARKDOWN], file);
-        write_sections(&(struct page){.file = file, .format = TABLE_MARKDOWN}, records);
+static const char *exact_text(double value) { return isfinite(value) ? kept_text("%.9g", value) : ""; }
+
+void figures_put(struct table *table, struct figure_row row, const char *name, struct figure figure) {
+    if (figure.source)
+        TABLE_PUT(table, row.part, row.machine, row.model, row.engine, row.test, name,
+                  exact_text(figure.value), exact_text(figure.low), exact_text(figure.high),
+                  source_names[figure.source], row.note, row.origin);
+}
+
+void figures_put_estimate(struct table *table, struct figure_row row, const char *name,
+                          struct estimate estimate) {
+    figures_put(
+        table, row, name,
+        (struct figure){estimate.median, estimate.source, .low = estimate.low, .high = estimate.high});
+}
+
+void figures_put_text(struct table *table, struct figure_row row, const char *name, const char *value) {
+    TABLE_PUT(table, row.part, row.machine, row.model, row.engine, row.test, name, value, "", "", "",
+              row.note, row.origin);
+}
+
+void figures_put_cells(struct table *table, const struct record *record) {
+    static const enum counter_kind counters[] = {COUNTER_L3_HIT_RATE, COUNTER_VECTOR_UTILIZATION,
+                                                 COUNTER_AMX_UTILIZATION, COUNTER_PACKAGE_WATTS};
+    FOR_EACH (cell, record->sweep.cells) {
+        const struct contender *contender = cell_contender(record, cell);
+        struct figure_row row = {record_kind_names[record->kind],
+                                 machine_name(record),
+                                 contender->model.name,
+                                 contender->engine.name,
+                                 kept_text("%s, KV %s", key_text(cell->key), cell->key.kv),
+                                 cell->folded.is_true ? "folded" : cell->extrapolation,
+                                 record->command};
+        figures_put_estimate(table, row, "tok_s", cell->tok_s);
+        if (cell->effective_gbs > 0)
+            figures_put(
+                table, row, "effective_gbs",
+                figure_of(cell->effective_gbs, source_weaker(cell->tok_s.source, SOURCE_DERIVED), ""));
+        for (int at = 0; at < COUNT_OF(counters); at++)
+            figures_put(table, row, kept_text("counters.%s", counter_names[counters[at]]),
+                        cell->counters[counters[at]].figure);
     }
 }
 
-static bool is_report(const char *text) {
-    for (int format = TABLE_HTML; format < COUNT_OF(report_starts); format++)
-        if (!strncmp(text, report_starts[format], strlen(report_starts[format]))) return true;
-    return false;
+static void write_csv(struct records records, FILE *file) {
+    struct table table = {0};
+    TABLE_COLUMNS(&table, ALIGN_LEFT, "part", "machine", "model", "engine", "test", "figure", "value", "low",
+                  "high", "source", "note", "origin");
+    const struct record *advice = records_last(records, RECORD_ADVISE);
+    if (advice) advice_put_figures(&table, advice);
+    FOR_EACH (record, records) {
+        figures_put_cells(&table, *record);
+        if ((*record)->kind == RECORD_COST) advice_put_figures(&table, *record);
+        if ((*record)->kind == RECORD_CLAIMS) claims_put_figures(&table, *record);
+    }
+    table_write(&table, TABLE_CSV, file);
 }
+
+void report_write(struct records records, enum report_format format, FILE *file) {
+    if (format != REPORT_CSV) fputs(report_starts[format], file);
+    if (format == REPORT_HTML) write_html(records, file);
+    if (format == REPORT_MARKDOWN)
+        write_sections(&(struct page){.file = file, .format = TABLE_MARKDOWN}, records);
+    if (format == REPORT_CSV) write_csv(records, file);
+    if (format == REPORT_CHART) chart_write(*shared_workloads(records).values, file);
+}
+
+bool report_has_chart(struct records records) { return shared_workloads(records).count > 0; }
 
 static bool open_report(struct output_file *file, const char *path, struct error *error) {
     struct stat status;
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
-        char start[128] = "";
-        FILE *existing = fopen(path, "re");
-        if (existing) {
-            start[fread(start, 1, sizeof start - 1, existing)] = '\0';
-            fclose(existing);
-        }
-        if (!is_report(start))
-            return FAIL(error, STATUS_BAD_INPUT, "%s exists and is not a moebench report", path);
+    bool may_replace = stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0;
+    char start[128] = "";
+    FILE *existing = may_replace ? NULL : fopen(path, "re");
+    if (existing) {
+        start[fread(start, 1, sizeof start - 1, existing)] = '\0';
+        fclose(existing);
     }
-    return output_file_open(file, path, NULL, error);
+    for (int format = 0; format < REPORT_FORMAT_COUNT; format++)
+        may_replace |= !strncmp(start, report_starts[format], strlen(report_starts[format]));
+    return may_replace ? output_file_open(file, path, NULL, error)
+                       : FAIL(error, STATUS_BAD_INPUT, "%s exists and is not a moebench report", path);
 }
 
-bool report_save_as(const json_t *records, enum table_format format, const char *path, struct error *error) {
+bool report_save(struct records records, enum report_format format, const char *path, struct error *error) {
     struct output_file file;
     if (!open_report(&file, path, error)) return false;
     report_write(records, format, file.stream);
     return output_file_close(&file, true, error);
-}
-
-bool report_save_chart(const json_t *records, const char *path, struct error *error) {
-    struct output_file file;
-    if (!open_report(&file, path, error)) return false;
-    chart_write(records, file.stream);
-    return output_file_close(&file, true, error);
-}
-
-bool report_save(const json_t *records, const char *path, struct error *error) {
-    return report_save_as(records, TABLE_HTML, path, error);
 }
 
 bool report_copy(const char *original, const char *path, struct error *error) {

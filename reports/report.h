@@ -1,16 +1,33 @@
-// The report: one HTML file that needs nothing else, or the same as Markdown or CSV.
+// The report: one HTML file that needs nothing else, or the same as Markdown, as CSV or as one chart.
 #pragma once
 
-#include "common/error.h"
-#include "reports/table.h"
+#include "reports/render/render.h"
+#include "results/record/record.h"
 
-// `records` is a JSON array. Missing plots are no failure: the page and standard error say what they need.
-void report_write(const json_t *records, enum table_format format, FILE *file);
+enum report_format { REPORT_HTML, REPORT_MARKDOWN, REPORT_CSV, REPORT_CHART, REPORT_FORMAT_COUNT };
+
+// Whether two machines ran, or were predicted on, one model. REPORT_CHART needs that.
+bool report_has_chart(struct records records);
+
+// Missing plots are no failure: the page and standard error say what they need.
+void report_write(struct records records, enum report_format format, FILE *file);
 
 // A file at `path` that is not an earlier report is STATUS_BAD_INPUT.
-bool report_save_as(const json_t *records, enum table_format format, const char *path, struct error *error);
-bool report_save(const json_t *records, const char *path, struct error *error);       // as HTML
-bool report_save_chart(const json_t *records, const char *path, struct error *error); // reports/chart.h
+bool report_save(struct records records, enum report_format format, const char *path, struct error *error);
 
 // Makes `path` a copy of the report at `original`, under the same rule.
 bool report_copy(const char *original, const char *path, struct error *error);
+
+// ---- The report as CSV: a row for each figure, at full precision and with its source
+
+// What the rows of one thing share.
+struct figure_row {
+    const char *part, *machine, *model, *engine, *test, *note, *origin;
+};
+
+// These two put nothing for SOURCE_NONE.
+void figures_put(struct table *table, struct figure_row row, const char *name, struct figure figure);
+void figures_put_estimate(struct table *table, struct figure_row row, const char *name,
+                          struct estimate estimate);
+void figures_put_text(struct table *table, struct figure_row row, const char *name, const char *value);
+void figures_put_cells(struct table *table, const struct record *record);

@@ -5,7 +5,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "common/json_text.h"
+#include "common/files.h"
 #include "common/memory.h"
 
 EMBED_FILE(catalogue_text, "engine/model/catalogue.json");

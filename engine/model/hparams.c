@@ -56,7 +56,7 @@ float key_factor(struct gguf_keys *keys, const char *key, double unused) {
     return (float)(value == 0 ? unused : value);
 }
 
-struct gguf_string key_text(const struct gguf_keys *keys, const char *key) {
+struct gguf_string key_string(const struct gguf_keys *keys, const char *key) {
     return gguf_text(find(keys, key));
 }
 

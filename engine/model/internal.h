@@ -31,7 +31,7 @@ struct gguf_keys {
 void key_require(struct gguf_keys *keys, bool holds, const char *complaint);
 int key_count(struct gguf_keys *keys, const char *key, int absent, int limit);
 float key_factor(struct gguf_keys *keys, const char *key, double unused);
-struct gguf_string key_text(const struct gguf_keys *keys, const char *key); // empty if absent
+struct gguf_string key_string(const struct gguf_keys *keys, const char *key); // empty if absent
 
 // ---- Mixers: all that is known of one without running it. Its forward step is in engine/forward.
 

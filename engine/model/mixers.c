@@ -14,7 +14,7 @@ static void read_heads(struct gguf_keys *keys, struct layer_spec *spec) {
 }
 
 static struct rope read_rope(struct gguf_keys *keys, int usual_size) {
-    struct gguf_string scaling = key_text(keys, "rope.scaling.type");
+    struct gguf_string scaling = key_string(keys, "rope.scaling.type");
     struct rope rope = {.yarn = gguf_string_equals(scaling, "yarn"), .factor = 1};
     rope.size = key_count(keys, "rope.dimension_count", usual_size, MAX_HEAD_SIZE);
     rope.base = key_factor(keys, "rope.freq_base", 10000);

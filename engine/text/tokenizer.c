@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/input_file.h"
+#include "common/files.h"
 
 // Tokens that end a turn in chat models whose header names only the end of the text.
 static const char *const turn_ends[] = {"<|im_end|>", "<|eot_id|>",    "<|endoftext|>",

@@ -1,14 +1,7 @@
-#include <math.h>
-#include <stdlib.h>
-
-#include "common/memory.h"
-#include "harness/access_trace.h"
-#include "harness/commands.h"
-#include "harness/cpu_options.h"
-#include "harness/shared_options.h"
-#include "probes/cpu_catalogue.h"
-#include "reports/cache_table.h"
-#include "results/record.h"
+#include "analysis/hardware/hardware.h"
+#include "harness/run/run.h"
+#include "reports/explain/explain.h"
+#include "results/kinds/inspection.h"
 
 static const double MEBIBYTE = 1 << 20;
 
@@ -22,16 +15,15 @@ struct cache_options {
 };
 
 // A catalogue CPU as a topology, so that threads are placed on it as they would be on the real one.
-static struct topology topology_of(const json_t *cpu, int sockets) {
-    int domains = (int)fmax(1, field_number(cpu, "l3_domains")), cores = (int)field_number(cpu, "cores");
+static struct topology topology_of(const struct cpu_spec *cpu, int sockets) {
+    int domains = MAX(1, cpu->l3_domains), cores = cpu->cores;
     struct topology topology = {.cpu_count = sockets * cores,
                                 .core_count = sockets * cores,
                                 .l3_domain_count = sockets * domains,
                                 .node_count = sockets,
-                                .l2_bytes = (uint64_t)(fmax(0, field_number(cpu, "l2_mib")) * MEBIBYTE),
-                                .l3_domain_bytes =
-                                    (uint64_t)(fmax(0, field_number(cpu, "l3_mib")) * MEBIBYTE / domains)};
-    topology.cpus = allocate(topology.cpu_count, sizeof *topology.cpus);
+                                .l2_bytes = (uint64_t)(fmax(0, cpu->l2_mib) * MEBIBYTE),
+                                .l3_domain_bytes = (uint64_t)(fmax(0, cpu->l3_mib) * MEBIBYTE / domains)};
+    topology.cpus = keep(topology.cpu_count, sizeof *topology.cpus);
     for (int core = 0; core < topology.core_count; core++)
         topology.cpus[core] =
             (struct cpu){core, core, (int)((int64_t)core * domains / cores), core / cores, false};
@@ -62,49 +54,43 @@ static bool lay_out(const struct cache_options *options, struct cache_layout *la
         topology_close(topology);
         return done;
     }
-    json_t *catalogue = cpus_load(options->cpus, error);
-    const json_t *cpu = catalogue ? cpu_catalogue_find(catalogue, options->cpu, error) : NULL;
-    struct topology topology = cpu ? topology_of(cpu, MAX(1, options->sockets)) : (struct topology){0};
-    bool done = cpu && lay_out_on(topology, options, layout, error);
-    free(topology.cpus);
-    json_decref(catalogue);
-    return done;
+    struct cpu_catalogue catalogue = {0};
+    if (!cpu_catalogue_load(options->cpus, &catalogue, error)) return false;
+    const struct cpu_spec *cpu = cpu_find(catalogue, options->cpu, error);
+    return cpu && lay_out_on(topology_of(cpu, MAX(1, options->sockets)), options, layout, error);
 }
 
-static json_t *describe_outcome(const struct cache_layout *layout, struct traced_decode decode) {
+static struct hit_rates hit_rates_of(struct cache_layout layout, struct traced_decode decode) {
     struct cache_outcome outcome = access_trace_header(layout, decode);
-    return json_pack("{s:s, s:f, s:f, s:o?, s:o?, s:o}", "source", "modelled", "cache_bytes",
-                     outcome.cache_bytes, "bytes_per_token", round(outcome.all.bytes), "lru",
-                     json_real(outcome.all.rates[POLICY_LRU]), "scan_resistant",
-                     json_real(outcome.all.rates[POLICY_SCAN_RESISTANT]), "classes",
-                     cache_classes_describe(&outcome));
+    return (struct hit_rates){
+        .source = SOURCE_MODELLED,
+        .cache_bytes = outcome.cache_bytes,
+        .bytes_per_token = round(outcome.all.bytes),
+        .lru = outcome.all.rates[POLICY_LRU],
+        .scan_resistant = outcome.all.rates[POLICY_SCAN_RESISTANT],
+        .classes = cache_classes(&outcome),
+    };
 }
 
-static void answer(const struct cache_options *options, const struct cache_layout *layout,
+static void answer(const struct cache_options *options, struct cache_layout layout,
                    struct traced_decode decode) {
-    int threads = 0;
-    for (int domain = 0; domain < layout->domains; domain++) threads += layout->threads[domain];
-    json_t *record = record_new("cache");
-    json_object_update_new(record,
-                           json_pack("{s:{s:o}, s:o, s:i, s:i, s:i, s:s, s:o, s:o}", "model", "name",
-                                     json_text("%s", decode.model->name), "cpu",
-                                     json_text("%s", options->cpu ? options->cpu : "this machine"), "threads",
-                                     threads, "l3_domains", layout->domains, "depth", options->depth, "kv",
-                                     kv_type_names[options->kv], "routing", json_text("%s", options->routing),
-                                     "hit_rate", describe_outcome(layout, decode)));
+    struct record *record = record_new(RECORD_CACHE);
+    struct cache_estimate *cache = record->cache;
+    cache->model.name = decode.model->name;
+    cache->cpu = options->cpu ? options->cpu : "this machine";
+    FOR_EACH (domain, layout) cache->threads += domain->threads;
+    cache->l3_domains = layout.count;
+    cache->depth = options->depth;
+    cache->kv = kv_type_names[options->kv];
+    cache->routing = options->routing;
+    cache->hit_rate = hit_rates_of(layout, decode);
     // Where any thread may take any row, each private cache must hold whatever is to hit: they act as one.
-    if (layout->domains > 1)
-        json_object_set_new(
-            record, "hit_rate_unpinned",
-            describe_outcome(&(struct cache_layout){1, layout->capacities, layout->threads}, decode));
-    if (options->json)
-        record_print(record, stdout);
-    else
-        cache_table_write(record, stdout);
-    json_decref(record);
+    if (layout.count > 1)
+        cache->hit_rate_unpinned = hit_rates_of((struct cache_layout){1, .values = layout.values}, decode);
+    (options->json ? record_print : cache_estimate_write)(record, stdout);
 }
 
-static bool answer_for_model(const struct cache_options *options, const struct cache_layout *layout,
+static bool answer_for_model(const struct cache_options *options, struct cache_layout layout,
                              struct error *error) {
     struct model *model = model_open(options->model, options->layers, error);
     if (!model) return false;
@@ -128,7 +114,7 @@ bool cache_command(int argc, char **argv, struct error *error) {
         {"cpu", 0, "NAME", "A catalogue CPU (this machine)", parse_text, .destination = &options.cpu},
         sockets_option(&options.sockets),
         cpus_option(&options.cpus),
-        {"l3", 0, "SIZE", "The L3 of one domain, such as the share that a guest gets", parse_bytes,
+        {"l3", 0, "SIZE", "The L3 of one domain, such as the share that a VM gets", parse_bytes,
          &options.l3_bytes, .least = 1 << 16, .most = 1LL << 40},
         threads_option(&options.threads),
         placement_option(&options.policy),
@@ -148,8 +134,6 @@ bool cache_command(int argc, char **argv, struct error *error) {
             "  moebench cache -m kimi-k2.5:q4_k_s --cpu epyc-9175f -d 16k\n  moebench cache -m model.gguf --routing zipf:1",
         .rows = rows};
     struct cache_layout layout;
-    if (!options_parse(argc, argv, &usage, error) || !lay_out(&options, &layout, error)) return false;
-    bool done = answer_for_model(&options, &layout, error);
-    cache_layout_free(&layout);
-    return done;
+    return options_parse(argc, argv, &usage, error) && lay_out(&options, &layout, error) &&
+           answer_for_model(&options, layout, error);
 }

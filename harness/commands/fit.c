@@ -1,13 +1,6 @@
-#include <stdlib.h>
-
-#include "common/output_file.h"
-#include "harness/commands.h"
-#include "harness/cpu_options.h"
-#include "harness/fit_inputs.h"
-#include "harness/shared_options.h"
-#include "reports/prediction_tables.h"
-#include "results/fit.h"
-#include "results/record.h"
+#include "common/files.h"
+#include "harness/cli/cli.h"
+#include "reports/predict/predict.h"
 
 struct fit_options {
     struct text_list fitted, checked;
@@ -16,49 +9,33 @@ struct fit_options {
 };
 
 static bool add_each(struct fit_inputs *inputs, struct text_list paths, bool is_check, struct error *error) {
-    for (int index = 0; index < paths.count; index++) {
-        int before = inputs->speeds_read;
-        size_t unused_before = json_array_size(inputs->unused);
-        if (!fit_inputs_add(inputs, paths.values[index], is_check, error)) return false;
-        const char *reason = field_text(json_array_get(inputs->unused, unused_before), "reason");
-        if (inputs->speeds_read == before)
-            return FAIL(error, STATUS_BAD_INPUT, "%s has no speed that can be used%s%s", paths.values[index],
+    FOR_EACH (path, paths) {
+        int read_before = inputs->speeds_read, first_unused = inputs->unused.count;
+        if (!fit_inputs_add(inputs, *path, is_check, error)) return false;
+        const char *reason =
+            inputs->unused.count > first_unused ? inputs->unused.values[first_unused].reason : "";
+        if (inputs->speeds_read == read_before)
+            return FAIL(error, STATUS_BAD_INPUT, "%s has no speed that can be used%s%s", *path,
                         *reason ? "; the first: " : "", reason);
     }
     return true;
 }
 
-// The parameters have three digits, and a file that is kept under version control should show no more.
-static bool save(const json_t *fitted, const struct fit_options *options, struct error *error) {
+// The file may be kept under version control, so it has the parameters alone, and no date.
+static bool save(const struct fitted *fitted, const struct fit_options *options, struct error *error) {
     struct text_list inputs = {0};
-    for (int index = 0; index < options->fitted.count; index++)
-        text_list_add(&inputs, options->fitted.values[index]);
-    for (int index = 0; index < options->checked.count; index++)
-        text_list_add(&inputs, options->checked.values[index]);
-    if (options->cpus) text_list_add(&inputs, options->cpus);
-    text_list_add(&inputs, options->machine);
-    text_list_add(&inputs, NULL);
+    text_list_extend(&inputs, options->fitted);
+    text_list_extend(&inputs, options->checked);
+    if (options->cpus) LIST_ADD(inputs, options->cpus);
+    LIST_ADD(inputs, options->machine);
+    LIST_ADD(inputs, NULL);
+    struct record *record = record_new(RECORD_FIT);
+    record->started = "";
+    record->fit->fitted = *fitted;
     struct output_file file;
     if (!output_file_open(&file, options->out, inputs.values, error)) return false;
-    json_dumpf(fitted, file.stream, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
-    fputc('\n', file.stream);
+    record_print(record, file.stream);
     return output_file_close(&file, true, error);
-}
-
-static bool fit(struct fit_inputs *inputs, const struct fit_options *options, struct error *error) {
-    if (!fit_inputs_add(inputs, NULL, false, error) || !add_each(inputs, options->fitted, false, error) ||
-        !add_each(inputs, options->checked, true, error))
-        return false;
-    json_t *record = fit_observations(inputs->observations, fitted_built_in());
-    bool saved = !options->out || save(record, options, error);
-    json_object_update_new(record, observations_describe(inputs->observations));
-    json_object_set(record, "unused", inputs->unused);
-    if (saved && options->json)
-        record_print(record, stdout);
-    else if (saved)
-        fit_write(record, options->in_full, stdout);
-    json_decref(record);
-    return saved;
 }
 
 bool fit_command(int argc, char **argv, struct error *error) {
@@ -85,14 +62,18 @@ bool fit_command(int argc, char **argv, struct error *error) {
         .operands = &options.fitted};
     if (!options_parse(argc, argv, &usage, error)) return false;
     struct hardware probed;
-    json_t *cpus = cpus_load(options.cpus, error),
-           *probe = cpus && options.machine ? probe_load(options.machine, &probed, error) : NULL;
-    struct fit_inputs inputs = {cpus, probe ? &probed : NULL, .probes = json_array(), .unused = json_array()};
-    bool done = cpus && (probe || !options.machine) && fit(&inputs, &options, error);
-    free(inputs.observations.values);
-    json_decref(inputs.unused);
-    json_decref(inputs.probes);
-    json_decref(probe);
-    json_decref(cpus);
-    return done;
+    struct fit_inputs inputs = {.probed = options.machine ? &probed : NULL};
+    if (!cpu_catalogue_load(options.cpus, &inputs.cpus, error) ||
+        (options.machine && !hardware_from_file(options.machine, &probed, error)) ||
+        !fit_inputs_add(&inputs, NULL, false, error) || !add_each(&inputs, options.fitted, false, error) ||
+        !add_each(&inputs, options.checked, true, error))
+        return false;
+    struct record *record = recorder_open(&(struct recorder){0}, RECORD_FIT, argc, argv);
+    *record->fit = fit_solve(&inputs, fitted_built_in());
+    if (options.out && !save(&record->fit->fitted, &options, error)) return false;
+    if (options.json)
+        record_print(record, stdout);
+    else
+        fit_write(record->fit, options.in_full, stdout);
+    return true;
 }

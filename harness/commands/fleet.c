@@ -1,47 +1,43 @@
+#include <dirent.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/stat.h>
 #include <wordexp.h>
 
-#include "common/memory.h"
+#include "analysis/fleet/fleet.h"
 #include "common/process.h"
 #include "engine/model/model.h"
-#include "harness/commands.h"
-#include "harness/fleet/jobs.h"
-#include "harness/run/journal.h"
-#include "harness/shared_options.h"
-#include "reports/fleet.h"
-#include "results/fleet.h"
-#include "results/fleet_nodes.h"
-#include "results/record.h"
+#include "harness/cli/cli.h"
+#include "harness/fleet/fleet.h"
+#include "reports/fleet/fleet.h"
 
 enum { MOST_MINUTES = 60 * 24 * 30 };
 
 struct fleet_options {
     struct fleet_plan plan;
-    struct text_list paths;
-    wordexp_t probe_flags, run_flags, sbatch_flags;
-    const char *model, *label;
+    struct recorder recorder;
+    struct text_list paths, probe_flags, run_flags;
+    const char *model;
     double tolerance_percent;
-    bool probe_only, json;
+    bool probe_only;
 };
 
 // Splits as a shell does, but runs nothing.
 static bool parse_words(const struct option_row *row, const char *text, struct error *error) {
-    wordexp_t *words = row->destination;
-    return wordexp(text, words, WRDE_NOCMD | WRDE_UNDEF | (words->we_wordv ? WRDE_APPEND : 0)) == 0 ||
-           FAIL(error, STATUS_BAD_INPUT, "cannot split '%s' into words; quote special characters", text);
-}
-
-static void add_words(struct text_list *list, const wordexp_t *words) {
-    for (size_t index = 0; index < words->we_wordc; index++) text_list_add(list, words->we_wordv[index]);
+    wordexp_t words;
+    if (wordexp(text, &words, WRDE_NOCMD | WRDE_UNDEF) != 0)
+        return FAIL(error, STATUS_BAD_INPUT, "cannot split '%s' into words; quote special characters", text);
+    for (size_t index = 0; index < words.we_wordc; index++)
+        text_list_add(row->destination, "%s", words.we_wordv[index]);
+    wordfree(&words);
+    return true;
 }
 
 // A mistyped flag is refused now, and not after a wait in the queue.
 static bool check_command(const char *self, struct text_list command, struct error *error) {
     struct text_list arguments = {0};
-    text_list_add(&arguments, self);
-    for (int index = 0; index < command.count; index++) text_list_add(&arguments, command.values[index]);
-    text_list_add(&arguments, NULL);
+    LIST_ADD(arguments, self);
+    text_list_extend(&arguments, command);
+    LIST_ADD(arguments, NULL);
     struct process_output output;
     struct process process = {arguments.values, .setting = CHECK_OPTIONS_SETTING "=1"};
     bool is_valid = process_run(process, &output, error);
@@ -64,42 +60,61 @@ static bool measure(struct fleet_options *options, struct error *error) {
         return FAIL(error, STATUS_BAD_INPUT, "give either nodes to measure, or records to compare");
     if (!plan->out)
         return FAIL(error, STATUS_BAD_INPUT, "--out DIR is required: a folder that the nodes share");
-    text_list_add(&options->paths, plan->out);
-    add_words(&plan->sbatch_flags, &options->sbatch_flags);
-    text_list_add(&plan->probe, "probe");
-    add_words(&plan->probe, &options->probe_flags);
+    LIST_ADD(options->paths, plan->out);
+    LIST_ADD(plan->probe, "probe");
+    text_list_extend(&plan->probe, options->probe_flags);
     if (!options->probe_only) {
         const char *run[] = {"run", "-m", options->model};
-        for (int index = 0; index < COUNT_OF(run); index++) text_list_add(&plan->run, run[index]);
-        add_words(&plan->run, &options->run_flags);
+        for (int index = 0; index < COUNT_OF(run); index++) LIST_ADD(plan->run, run[index]);
+        text_list_extend(&plan->run, options->run_flags);
     }
-    char *self = realpath("/proc/self/exe", NULL);
+    const char *self = realpath("/proc/self/exe", keep(PATH_MAX, 1));
     if (!self) return FAIL(error, STATUS_UNABLE, "cannot find this program's own file");
     if (!plan->program) plan->program = self;
-    bool done = check_command(self, plan->probe, error) &&
-                (options->probe_only ||
-                 (check_command(self, plan->run, error) && check_model(options->model, error))) &&
-                fleet_run_jobs(plan, error);
-    free(self);
-    return done;
+    return check_command(self, plan->probe, error) &&
+           (options->probe_only ||
+            (check_command(self, plan->run, error) && check_model(options->model, error))) &&
+           fleet_run_jobs(plan, error);
 }
 
-static bool judge(const json_t *record, struct error *error) {
-    if (field_equals(record, "fleet.verdict", "even")) return true;
-    *error = (struct error){.status = field_equals(record, "fleet.verdict", "uneven") ? STATUS_TOO_NOISY
-                                                                                      : STATUS_FAILED};
-    return false; // the table has said why
+static bool is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static bool analyse(const struct fleet_options *options, struct journal *journal, struct error *error) {
-    json_t *unreadable = json_array();
-    json_t *nodes = fleet_gather(options->paths.values, options->paths.count, unreadable, error);
-    if (nodes) fleet_analyse(journal->record, nodes, unreadable, options->tolerance_percent);
-    json_decref(unreadable);
-    if (!nodes) return false;
-    json_decref(nodes);
-    return (!journal->out || journal_begin(journal, error)) &&
-           journal_finish(journal, options->json, error) && judge(journal->record, error);
+// It reads the folders directly inside too. A damaged file is passed over, and named in `unreadable`.
+static void find_in(const char *folder, bool is_inner, struct records *found, struct text_list *unreadable) {
+    struct error error;
+    if (!records_find(folder, found, &error)) {
+        if (is_inner) error_prefix(&error, basename(folder));
+        LIST_ADD(*unreadable, without_paths(error.message));
+    }
+    struct dirent **entries = NULL;
+    int count = is_inner ? 0 : scandir(folder, &entries, NULL, versionsort);
+    for (int index = 0; index < count; index++) {
+        const char *inner = kept_text("%s/%s", folder, entries[index]->d_name);
+        if (entries[index]->d_name[0] != '.' && is_folder(inner)) find_in(inner, true, found, unreadable);
+        free(entries[index]);
+    }
+    free(entries);
+}
+
+static bool analyse(struct text_list paths, struct record *record, struct error *error) {
+    struct records found = {0}, of_nodes = {0};
+    struct text_list *unreadable = &record->fleet->unreadable;
+    FOR_EACH (path, paths)
+        if (is_folder(*path))
+            find_in(*path, false, &found, unreadable);
+        else if (!records_find(*path, &found, error))
+            return false;
+    FOR_EACH (each, found)
+        if (record_describes_node(*each)) LIST_ADD(of_nodes, *each);
+    if (!of_nodes.count)
+        return FAIL(error, STATUS_BAD_INPUT, "%s: holds no record of `probe` or `run`%s", paths.values[0],
+                    unreadable->count ? kept_text("; %s", unreadable->values[0]) : "");
+    fleet_analyse(of_nodes, record);
+    fleet_explain(record);
+    return true;
 }
 
 static bool read_options(int argc, char **argv, struct fleet_options *options, struct error *error) {
@@ -117,7 +132,7 @@ static bool read_options(int argc, char **argv, struct fleet_options *options, s
         {"run-flags", 0, "FLAGS", "More flags for each node's `moebench run`",
          parse_words, .destination = &options->run_flags},
         {"sbatch-flags", 0, "FLAGS", "More flags for sbatch, such as an account or a reservation",
-         parse_words, .destination = &options->sbatch_flags},
+         parse_words, .destination = &plan->sbatch_flags},
         {"program", 0, "PATH", "moebench on the nodes (default: the path of this one)",
          parse_text, .destination = &plan->program},
         {"time", 0, "MINUTES", "The longest that a job may run (default 60)",
@@ -126,10 +141,10 @@ static bool read_options(int argc, char **argv, struct fleet_options *options, s
          parse_real, &plan->queue_minutes, .most = MOST_MINUTES},
         {"tolerance", 0, "PERCENT", "A node this much slower than the typical one is no outlier (default 5)",
          parse_real, &options->tolerance_percent, .most = 90},
-        {"label", 0, "TEXT", "A name for the fleet", parse_text, .destination = &options->label},
+        {"label", 0, "TEXT", "A name for the fleet", parse_text, .destination = &options->recorder.label},
         {"out", 0, "DIR", "Leave the records and report.html here; the nodes must share it",
          parse_text, .destination = &plan->out},
-        json_option(&options->json),
+        json_option(&options->recorder.json),
         {0},
     };
     // clang-format on
@@ -148,14 +163,18 @@ bool fleet_command(int argc, char **argv, struct error *error) {
     struct fleet_options options = {.plan = {.job_minutes = 60, .queue_minutes = 240},
                                     .model = "qwen3-30b-a3b:q4_k_m",
                                     .tolerance_percent = 5};
-    bool done = read_options(argc, argv, &options, error);
-    struct journal journal = {.out = options.plan.out, .write_text = fleet_write_text};
-    if (done) journal_open(&journal, "fleet", options.label, argc, argv);
-    done = done && (!(options.plan.nodes || options.plan.partition) || measure(&options, error)) &&
-           analyse(&options, &journal, error);
-    journal_close(&journal);
-    wordfree(&options.probe_flags);
-    wordfree(&options.run_flags);
-    wordfree(&options.sbatch_flags);
-    return done;
+    if (!read_options(argc, argv, &options, error)) return false;
+    struct recorder *recorder = &options.recorder;
+    recorder->out = options.plan.out;
+    recorder->write_text = fleet_write_text;
+    struct record *record = recorder_open(recorder, RECORD_FLEET, argc, argv);
+    record->fleet = KEEP(((struct fleet){.tolerance_percent = options.tolerance_percent}));
+    if (((options.plan.nodes || options.plan.partition) && !measure(&options, error)) ||
+        !analyse(options.paths, record, error) || (recorder->out && !recorder_begin(recorder, error)) ||
+        !recorder_finish(recorder, error))
+        return false;
+    // The table has said why.
+    *error =
+        (struct error){.status = record->fleet->verdict == FLEET_UNEVEN ? STATUS_TOO_NOISY : STATUS_FAILED};
+    return record->fleet->verdict == FLEET_EVEN;
 }

@@ -1,27 +1,18 @@
 #include "harness/gate/gate.h"
 
-#include <string.h>
-
-#include "harness/commands.h"
-#include "harness/gate/case_filter.h"
-#include "harness/gate/ci_files.h"
-#include "harness/gate/worker.h"
-#include "harness/run/journal.h"
-#include "harness/shared_options.h"
-#include "reports/case_tables.h"
+#include "harness/microbench/microbench.h"
 
 enum { MAX_SECONDS = 86400, BISECT_SKIP = 125 };
 static const double RESOLUTION_OVER_MARGIN = 2; // percentage points
 
-struct command_options {
+struct gate_command_options {
     struct gate_options gate;
     struct ci_files files;
-    struct journal journal;
-    const char *label;
-    bool json, bisects;
+    struct recorder recorder;
+    bool bisects;
 };
 
-static bool read_options(int argc, char **argv, struct command_options *options, struct error *error) {
+static bool read_options(int argc, char **argv, struct gate_command_options *options, struct error *error) {
     struct gate_options *gate = &options->gate;
     *gate = (struct gate_options){.margin_percent = 1, .resolution_percent = -1};
     // clang-format off
@@ -44,10 +35,10 @@ static bool read_options(int argc, char **argv, struct command_options *options,
         {"ignore-outputs", 0, NULL, "Let the head's results differ from the base's, for a change that is meant to", parse_flag, .destination = &gate->ignores_outputs},
         {"bisect", 0, NULL, "Exit with 125 where there is no verdict, so that `git bisect run` skips the commit", parse_flag, .destination = &options->bisects},
         {"seed", 0, "N", "For the order of the samples (default: a new one)", parse_int, &gate->seed, .least = 1, .most = INT32_MAX},
-        {"label", 0, "TEXT", "A name for the record", parse_text, .destination = &options->label},
-        out_option(&options->journal.out),
+        {"label", 0, "TEXT", "A name for the record", parse_text, .destination = &options->recorder.label},
+        out_option(&options->recorder.out),
         CI_FILE_OPTION_ROWS(&options->files),
-        json_option(&options->json),
+        json_option(&options->recorder.json),
         {0},
     };
     // clang-format on
@@ -75,13 +66,11 @@ static bool read_options(int argc, char **argv, struct command_options *options,
 
 bool gate_command(int argc, char **argv, struct error *error) {
     if (argc == 2 && !strcmp(argv[1], "--worker")) return worker_serve(error);
-    struct command_options options = {.journal.write_text = cases_write_text};
+    struct gate_command_options options = {0};
     if (!read_options(argc, argv, &options, error)) return false;
-    struct journal *journal = &options.journal;
-    journal_open(journal, "gate", options.label, argc, argv);
-    bool passed = journal_begin(journal, error) && gate_run(&options.gate, journal->record, error) &&
-                  cases_deliver(journal, &options.files, options.json, error);
+    struct record *record = recorder_open(&options.recorder, RECORD_GATE, argc, argv);
+    bool passed = recorder_begin(&options.recorder, error) && gate_run(&options.gate, record, error) &&
+                  cases_deliver(&options.recorder, &options.files, error);
     if (!passed && options.bisects && error->status != STATUS_FAILED) error->status = (int)BISECT_SKIP;
-    journal_close(journal);
     return passed;
 }

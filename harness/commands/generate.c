@@ -1,10 +1,4 @@
-#include <stdio.h>
-
-#include "engine/text/text.h"
-#include "harness/commands.h"
-#include "harness/prompt.h"
-#include "harness/session.h"
-#include "runtime/runtime.h"
+#include "harness/cli/session.h"
 
 struct generation {
     int count, seed;
@@ -52,7 +46,7 @@ static bool load(struct session *session, const struct prompt *prompt, int count
 bool generate_command(int argc, char **argv, struct error *error) {
     struct session_options options = {0};
     struct prompt prompt = {0};
-    struct generation generation = {.count = 128, .seed = 1};
+    struct generation generation = {.count = DEFAULT_NEW_TOKENS, .seed = 1};
     // clang-format off
     const struct option_row rows[] = {
         SESSION_OPTION_ROWS(&options),

@@ -1,14 +1,8 @@
-#include "engine/forward/forward.h"
-#include "engine/model/model.h"
-#include "harness/commands.h"
-#include "harness/run/workload.h"
-#include "harness/shared_options.h"
-#include "reports/inspection.h"
-#include "results/privacy.h"
-#include "results/record.h"
-#include "runtime/runtime.h"
+#include "harness/engines/engines.h"
+#include "reports/explain/explain.h"
+#include "results/kinds/inspection.h"
 
-struct request {
+struct inspect_request {
     const char *name;
     int layers, depth, sequences, batch;
     enum kv_type kv;
@@ -16,92 +10,90 @@ struct request {
     bool json, lists;
 };
 
-static json_t *operators_describe(const struct work *decode, const struct work *prefill, int prompt_tokens) {
-    json_t *operators = json_array();
-    for (int kind = 0; kind < OPERATOR_WAITING; kind++) {
-        json_array_append_new(
-            operators, json_pack("{ss sf sf sf}", "name", operator_names[kind], "bytes_per_token",
-                                 decode->operators[kind].bytes, "operations_per_token",
-                                 operations_of(decode->operators[kind]), "prefill_operations_per_token",
-                                 operations_of(prefill->operators[kind]) / prompt_tokens));
-    }
-    return operators;
+static struct token_cost cost_of(struct operator_work decode, struct operator_work prefill, int batch) {
+    return (struct token_cost){decode.bytes, work_operations(decode), work_operations(prefill) / batch};
 }
 
-static json_t *work_describe(const struct model *model, const struct request *request) {
+static void add_work(struct inspection *facts, const struct model *model,
+                     const struct inspect_request *request) {
+    int batch = facts->batch = request->batch;
     struct work decode = model_work(model, (struct pass_size){1, 1, request->depth, request->kv});
-    struct work prefill =
-        model_work(model, (struct pass_size){1, request->batch, request->depth, request->kv});
-    return json_pack("{sf sf sf si so}", "bytes_per_token", work_total(&decode).bytes, "operations_per_token",
-                     operations_of(work_total(&decode)), "prefill_operations_per_token",
-                     operations_of(work_total(&prefill)) / request->batch, "batch", request->batch,
-                     "operators", operators_describe(&decode, &prefill, request->batch));
+    struct work prefill = model_work(model, (struct pass_size){1, batch, request->depth, request->kv});
+    facts->total = cost_of(work_total(&decode), work_total(&prefill), batch);
+    for (enum operator_kind kind = 0; kind < OPERATOR_WAITING; kind++)
+        LIST_ADD(facts->operators, {kind, cost_of(decode.operators[kind], prefill.operators[kind], batch)});
 }
 
-static json_t *sizes_describe(const struct model *model, const struct request *request) {
+static void add_sizes(struct inspection *facts, const struct model *model,
+                      const struct inspect_request *request) {
     struct model_stats stats = model_stats(model);
-    json_t *types = json_object();
+    facts->parameters = stats.parameters;
+    facts->active_parameters = stats.active_parameters;
+    facts->weight_bytes = stats.weight_bytes;
+    facts->expert_bytes = stats.expert_bytes;
     for (int type = 0; type < TYPE_COUNT; type++)
         if (stats.bytes_by_type[type])
-            json_object_set_new(types, type_traits[type].name,
-                                json_integer((json_int_t)stats.bytes_by_type[type]));
-    json_int_t sequences = request->sequences;
-    return json_pack(
-        "{sI sI sI sI so si si ss sI sI}", "parameters", (json_int_t)stats.parameters, "active_parameters",
-        (json_int_t)stats.active_parameters, "weight_bytes", (json_int_t)stats.weight_bytes, "expert_bytes",
-        (json_int_t)stats.expert_bytes, "bytes_by_type", types, "depth", request->depth, "parallel",
-        request->sequences, "kv", kv_type_names[request->kv], "kv_bytes",
-        sequences * (json_int_t)model_kv_bytes(model, request->kv, request->depth), "separate_value_bytes",
-        sequences * (json_int_t)model_separate_value_bytes(model, request->kv, request->depth));
+            LIST_ADD(facts->bytes_by_type, {type_traits[type].name, stats.bytes_by_type[type]});
+    facts->depth = request->depth;
+    facts->parallel = request->sequences;
+    facts->kv = kv_type_names[request->kv];
+    facts->kv_bytes = request->sequences * model_kv_bytes(model, request->kv, request->depth);
+    facts->separate_value_bytes =
+        request->sequences * model_separate_value_bytes(model, request->kv, request->depth);
 }
 
-static json_t *shape_describe(const struct model *model) {
+static struct model_outline outline_of(const struct model *model) {
     const struct hparams *hparams = &model->hparams;
-    return json_pack("{so ss si si si si si si si si si}", "name", json_without_paths(model->name),
-                     "architecture", hparams->architecture->name, "layers", model->full_layers, "layers_run",
-                     hparams->layers, "hidden", hparams->hidden, "vocabulary", hparams->vocabulary, "experts",
-                     hparams->experts, "experts_used", hparams->experts_used, "shared_experts",
-                     hparams->shared_experts, "kv_rank", latent_kv_rank(hparams), "trained_context",
-                     hparams->trained_context);
+    return (struct model_outline){
+        .name = without_paths(model->name),
+        .architecture = hparams->architecture->name,
+        .layers = model->full_layers,
+        .layers_run = hparams->layers,
+        .hidden = hparams->hidden,
+        .vocabulary = hparams->vocabulary,
+        .experts = hparams->experts,
+        .experts_used = hparams->experts_used,
+        .shared_experts = hparams->shared_experts,
+        .kv_rank = latent_kv_rank(hparams),
+        .trained_context = hparams->trained_context,
+    };
 }
 
-static json_t *fit_describe(const struct model *model, const struct request *request,
-                            const struct topology *topology) {
-    uint64_t budget = request->memory_bytes ? request->memory_bytes : limits_read(THIS_MACHINE).budget_bytes;
-    struct context_size size = {request->sequences,
-                                request->depth + request->batch,
-                                MAX(request->batch, request->sequences),
-                                request->sequences,
-                                request->batch,
-                                topology->core_count,
-                                request->kv};
+static void add_fit(struct inspection *facts, const struct model *model,
+                    const struct inspect_request *request, const struct topology *topology) {
+    facts->budget_bytes =
+        request->memory_bytes ? request->memory_bytes : limits_read(THIS_MACHINE).budget_bytes;
+    struct context_size size = {
+        .sequences = request->sequences,
+        .positions = request->depth + request->batch,
+        .batch = MAX(request->batch, request->sequences),
+        .outputs = request->sequences,
+        .rewind = request->batch,
+        .threads = topology->core_count,
+        .kv = request->kv,
+    };
+    struct memory_limits limits = {facts->budget_bytes, topology->last_level_bytes, .may_fold = true};
     struct memory_plan plan = {0};
     struct error refusal;
-    bool runs = plan_memory(model, &size, (struct memory_limits){budget, topology->last_level_bytes, true},
-                            &plan, &refusal);
-    json_t *fit =
-        json_pack("{sI sI sb sb}", "whole_bytes", (json_int_t)plan.whole_bytes, "budget_bytes",
-                  (json_int_t)budget, "fits_in_memory", runs && !plan_is_folded(&plan), "can_run", runs);
-    if (!runs)
-        json_object_set_new(fit, "reason", json_without_paths(refusal.message));
-    else if (plan_is_folded(&plan))
-        json_object_set_new(fit, "fold", fold_describe(&plan));
-    return fit;
+    facts->can_run = plan_memory(model, &size, limits, &plan, &refusal);
+    facts->fits_in_memory = facts->can_run && !plan_is_folded(&plan);
+    facts->whole_bytes = plan.whole_bytes;
+    if (!facts->can_run)
+        facts->reason = without_paths(refusal.message);
+    else if (!facts->fits_in_memory)
+        facts->fold = plan_fold(&plan);
 }
 
-static void print_inspection(const struct model *model, const struct request *request,
+static void print_inspection(const struct model *model, const struct inspect_request *request,
                              const struct topology *topology) {
-    json_t *record = record_new("inspect");
-    json_object_set_new(record, "source", json_string("derived"));
-    json_object_set_new(record, "model", shape_describe(model));
-    json_object_update_new(record, sizes_describe(model, request));
-    json_object_update_new(record, work_describe(model, request));
-    json_object_update_new(record, fit_describe(model, request, topology));
-    if (request->json)
-        record_print(record, stdout);
-    else
-        inspection_write(record, stdout);
-    json_decref(record);
+    struct record *record = record_new(RECORD_INSPECT);
+    struct inspection *facts = record->inspection;
+    facts->source = SOURCE_DERIVED;
+    facts->model = outline_of(model);
+    add_sizes(facts, model, request);
+    add_work(facts, model, request);
+    add_fit(facts, model, request, topology);
+    (request->json ? record_print : inspection_write)(record, stdout);
 }
 
 static void print_catalogue(void) {
@@ -113,7 +105,7 @@ static void print_catalogue(void) {
     putchar('\n');
 }
 
-static bool read_options(int argc, char **argv, struct request *request, struct error *error) {
+static bool read_options(int argc, char **argv, struct inspect_request *request, struct error *error) {
     struct option_row model = model_option(&request->name);
     model.required = false;
     // clang-format off
@@ -145,7 +137,7 @@ static bool read_options(int argc, char **argv, struct request *request, struct 
 }
 
 bool inspect_command(int argc, char **argv, struct error *error) {
-    struct request request = {.sequences = 1, .batch = DEFAULT_BATCH};
+    struct inspect_request request = {.sequences = 1, .batch = DEFAULT_BATCH};
     if (!read_options(argc, argv, &request, error)) return false;
     if (request.lists) {
         print_catalogue();

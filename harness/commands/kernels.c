@@ -1,16 +1,5 @@
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/memory.h"
-#include "harness/commands.h"
-#include "harness/gate/case_filter.h"
-#include "harness/gate/ci_files.h"
-#include "harness/gate/kernel_survey.h"
-#include "harness/shared_options.h"
-#include "kernels/kernels.h"
-#include "reports/case_tables.h"
-#include "results/case_verdicts.h"
-#include "results/fields.h"
+#include "harness/gate/gate.h"
+#include "harness/microbench/microbench.h"
 
 enum { MAX_REPETITIONS = 10000 };
 
@@ -18,17 +7,15 @@ struct kernels_options {
     struct text_list operations, types, isas, patterns;
     struct kernel_survey survey;
     struct ci_files files;
-    struct journal journal;
-    const char *label;
-    bool lists, json;
+    struct recorder recorder;
+    bool lists;
 };
 
-// The words stay in the command line, which the record has been given before.
 static bool parse_words(const struct option_row *row, const char *text, struct error *error) {
-    char *rest = (char *)text;
+    char *rest = kept_text("%s", text);
     for (const char *word = NULL; (word = strsep(&rest, ","));) {
         if (!*word) return FAIL(error, STATUS_BAD_INPUT, "a name is empty");
-        text_list_add(row->destination, word);
+        text_list_add(row->destination, "%s", word);
     }
     return true;
 }
@@ -43,10 +30,10 @@ static bool read_options(int argc, char **argv, struct kernels_options *options,
         {"list", 0, NULL, "Print the cases' names, and time nothing", parse_flag, .destination = &options->lists},
         {"threads", 't', "N", "Threads, each with data of its own (default 1)", parse_int, &options->survey.threads, .least = 1, .most = MAX_THREADS},
         {"repetitions", 'r', "N", "Samples of each case (default 15)", parse_int, &options->survey.repetitions, .least = 1, .most = MAX_REPETITIONS},
-        {"label", 0, "TEXT", "A name for the record", parse_text, .destination = &options->label},
-        out_option(&options->journal.out),
+        {"label", 0, "TEXT", "A name for the record", parse_text, .destination = &options->recorder.label},
+        out_option(&options->recorder.out),
         CI_FILE_OPTION_ROWS(&options->files),
-        json_option(&options->json),
+        json_option(&options->recorder.json),
         {0},
     };
     // clang-format on
@@ -62,93 +49,61 @@ static bool read_options(int argc, char **argv, struct kernels_options *options,
 }
 
 static bool is_among(const char *name, struct text_list names) {
-    for (int index = 0; index < names.count; index++)
-        if (!strcasecmp(name, names.values[index])) return true;
-    return names.count == 0;
+    return !names.count || name_index(name, names.values, names.count) >= 0;
 }
 
-static const char *operation_of(const struct kernel_case *entry) { return entry->operation->name; }
-static const char *type_of(const struct kernel_case *entry) { return entry->type_name; }
-
-static bool check_names(struct text_list names, const char *what, struct kernel_cases cases,
-                        const char *(*name_of)(const struct kernel_case *), struct error *error) {
-    json_t *known = json_object(), *unused = NULL;
-    for (int index = 0; index < cases.count; index++)
-        json_object_set_new(known, name_of(&cases.values[index]), json_true());
-    bool is_known = true;
-    for (int index = 0; is_known && index < names.count; index++) {
-        const char *name = NULL;
-        is_known = FAIL(error, STATUS_BAD_INPUT, "unknown %s '%.60s'; there are:", what, names.values[index]);
-        json_object_foreach (known, name, unused) {
-            struct error so_far = *error;
-            error_set(error, STATUS_BAD_INPUT, "%s %s", so_far.message, name);
-            is_known |= !strcasecmp(name, names.values[index]);
-        }
-    }
-    json_decref(known);
-    return is_known;
+static bool check_names(struct text_list names, const char *what, struct text_list all, struct error *error) {
+    FOR_EACH (name, names)
+        if (!is_among(*name, all))
+            return FAIL(error, STATUS_BAD_INPUT, "unknown %s '%.60s'; there are: %s", what, *name,
+                        text_list_join(all, " "));
+    return true;
 }
 
-static bool choose_cases(const struct kernels_options *options, struct kernel_cases *cases,
-                         struct error *error) {
-    if (!check_names(options->operations, "operation", *cases, operation_of, error) ||
-        !check_names(options->types, "type", *cases, type_of, error))
-        return false;
-    json_t *names = json_array();
-    int kept = 0;
-    for (const struct kernel_case *entry = cases->values; entry < cases->values + cases->count; entry++) {
-        json_array_append_new(names, json_string(entry->name));
-        if (is_among(operation_of(entry), options->operations) && is_among(type_of(entry), options->types) &&
+static bool choose_cases(struct kernels_options *options, struct error *error) {
+    struct kernel_cases all = kernel_cases_list();
+    struct text_list names = {0}, operations = {0}, types = {0};
+    FOR_EACH (entry, all) {
+        LIST_ADD(names, entry->name);
+        text_list_add_new(&operations, "%s", entry->operation_name);
+        text_list_add_new(&types, "%s", entry->type_name);
+        if (is_among(entry->operation_name, options->operations) &&
+            is_among(entry->type_name, options->types) &&
             (!options->patterns.count || case_matches(entry->name, options->patterns)))
-            cases->values[kept++] = *entry;
+            LIST_ADD(options->survey.cases, *entry);
     }
-    cases->count = kept;
-    bool are_found = patterns_check(options->patterns, names, error);
-    json_decref(names);
-    return are_found && (kept || FAIL(error, STATUS_BAD_INPUT, "no case passes all the filters"));
+    return check_names(options->operations, "operation", operations, error) &&
+           check_names(options->types, "type", types, error) &&
+           patterns_check(options->patterns, names, error) &&
+           (options->survey.cases.count || FAIL(error, STATUS_BAD_INPUT, "no case passes all the filters"));
 }
 
 static bool choose_isas(struct text_list isas, struct kernel_survey *survey, struct error *error) {
-    survey->tables = allocate(isas.count + 1, sizeof(const struct kernels *));
     for (int index = 0; index < MAX(isas.count, 1); index++) {
         const struct kernels *kernels = kernels_select(isas.count ? isas.values[index] : NULL, error);
         if (!kernels) return false;
         bool is_new = true;
-        for (int other = 0; other < survey->table_count; other++) is_new &= survey->tables[other] != kernels;
-        if (is_new) survey->tables[survey->table_count++] = kernels;
+        FOR_EACH (table, survey->tables) is_new &= *table != kernels;
+        if (is_new) LIST_ADD(survey->tables, kernels);
     }
     return true;
 }
 
-static bool check_any_ran(const json_t *record, struct error *error) {
-    const json_t *cases = field_at(record, "cases");
-    return cases_with_verdict(record, "skipped") < (int)json_array_size(cases) ||
-           FAIL(error, STATUS_UNABLE, "every case was skipped: %s",
-                field_text(json_array_get(cases, 0), "reason"));
-}
-
-static bool run(struct kernels_options *options, struct error *error) {
-    struct kernel_survey *survey = &options->survey;
-    if (!choose_cases(options, &survey->cases, error) || !choose_isas(options->isas, survey, error))
-        return false;
-    for (int index = 0; options->lists && index < survey->cases.count; index++)
-        puts(survey->cases.values[index].name);
-    if (options->lists) return true;
-    json_object_set_new(options->journal.record, "label",
-                        json_text("%s", options->label ? options->label : ""));
-    return journal_begin(&options->journal, error) &&
-           kernel_survey_run(survey, options->journal.record, error) &&
-           check_any_ran(options->journal.record, error) &&
-           cases_deliver(&options->journal, &options->files, options->json, error);
+static bool check_any_ran(const struct cases *cases, struct error *error) {
+    return cases_count(cases, CASE_SKIPPED) < cases->results.count ||
+           FAIL(error, STATUS_UNABLE, "every case was skipped: %s", cases->results.values->reason);
 }
 
 bool kernels_command(int argc, char **argv, struct error *error) {
-    struct kernels_options options = {.survey = {kernel_cases_list(), .threads = 1, .repetitions = 15},
-                                      .journal.write_text = cases_write_text};
-    journal_open(&options.journal, "kernels", NULL, argc, argv);
-    bool done = read_options(argc, argv, &options, error) && run(&options, error);
-    journal_close(&options.journal);
-    free(options.survey.cases.values);
-    free(options.survey.tables);
-    return done;
+    struct kernels_options options = {.survey = {.threads = 1, .repetitions = 15}};
+    if (!read_options(argc, argv, &options, error) || !choose_cases(&options, error) ||
+        !choose_isas(options.isas, &options.survey, error))
+        return false;
+    if (options.lists) {
+        FOR_EACH (entry, options.survey.cases) puts(entry->name);
+        return true;
+    }
+    struct record *record = recorder_open(&options.recorder, RECORD_KERNELS, argc, argv);
+    return recorder_begin(&options.recorder, error) && kernel_survey_run(&options.survey, record, error) &&
+           check_any_ran(record->cases, error) && cases_deliver(&options.recorder, &options.files, error);
 }

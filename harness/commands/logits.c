@@ -1,15 +1,10 @@
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "common/input_file.h"
-#include "common/memory.h"
-#include "common/output_file.h"
-#include "engine/text/text.h"
-#include "harness/commands.h"
-#include "harness/session.h"
+#include "common/files.h"
+#include "harness/cli/session.h"
 
-struct request {
+struct logits_request {
     struct session_options session;
     struct int_list tokens, lengths, cached;
     const char *tokens_path, *out;
@@ -29,13 +24,13 @@ static bool read_token_file(const char *path, struct int_list *tokens, struct er
         if (*end || id < 0 || id > INT_MAX)
             valid = FAIL(error, STATUS_BAD_INPUT, "%s: '%.20s' is not a token id", path, word);
         else
-            int_list_add(tokens, (int)id);
+            LIST_ADD(*tokens, (int)id);
     }
     free(text);
     return valid;
 }
 
-static bool complete_request(struct request *request, struct error *error) {
+static bool complete_request(struct logits_request *request, struct error *error) {
     if (request->tokens_path && !read_token_file(request->tokens_path, &request->tokens, error)) return false;
     int count = request->tokens.count;
     if (count == 0 || count > MAX_TOKENS)
@@ -44,9 +39,9 @@ static bool complete_request(struct request *request, struct error *error) {
     if (request->last) request->every = count;
     if (request->lengths.count > 1 && (request->every || request->cached.count))
         return FAIL(error, STATUS_BAD_INPUT, "--sequences goes with none of --last, --every and --cached");
-    if (!request->lengths.count) int_list_add(&request->lengths, count);
+    if (!request->lengths.count) LIST_ADD(request->lengths, count);
     int64_t sum = 0;
-    for (int index = 0; index < request->lengths.count; index++) sum += request->lengths.values[index];
+    FOR_EACH (length, request->lengths) sum += *length;
     return sum == count ||
            FAIL(error, STATUS_BAD_INPUT, "--sequences adds up to %lld, but there are %d tokens",
                 (long long)sum, count);
@@ -58,12 +53,12 @@ static bool check_ids(const struct session *session, struct int_list ids, struct
 }
 
 // The tokens that one sequence adds in a pass.
-static int pass_step(const struct session *session, const struct request *request) {
+static int pass_step(const struct session *session, const struct logits_request *request) {
     int share = MAX(1, session->options.batch / request->lengths.count);
     return MIN(share, MAX(int_list_max(request->lengths), request->cached.count));
 }
 
-static bool load(struct session *session, const struct request *request, struct error *error) {
+static bool load(struct session *session, const struct logits_request *request, struct error *error) {
     int sequences = request->lengths.count, batch = pass_step(session, request) * sequences;
     struct context_size size = {.sequences = sequences,
                                 .positions = MAX(int_list_max(request->lengths), request->cached.count),
@@ -74,7 +69,7 @@ static bool load(struct session *session, const struct request *request, struct 
 }
 
 // Returns how many tokens need not be run again.
-static int reuse_cached(const struct session *session, const struct request *request) {
+static int reuse_cached(const struct session *session, const struct logits_request *request) {
     if (!request->cached.count) return 0;
     context_prefill(session->context, session->team, as_segment(request->cached));
     int reused = context_reuse_prefix(session->context, as_segment(request->tokens));
@@ -82,7 +77,7 @@ static int reuse_cached(const struct session *session, const struct request *req
     return reused;
 }
 
-static void write_last_rows(const struct session *session, const struct request *request, int first,
+static void write_last_rows(const struct session *session, const struct logits_request *request, int first,
                             FILE *out) {
     for (int at = first; at < request->tokens.count; at += request->every) {
         struct segment segment = {0, MIN(request->every, request->tokens.count - at),
@@ -93,7 +88,7 @@ static void write_last_rows(const struct session *session, const struct request 
 }
 
 // The sequences end in the same pass, so those of different lengths are at different depths in every one.
-static int next_segments(const struct session *session, const struct request *request, int left_after,
+static int next_segments(const struct session *session, const struct logits_request *request, int left_after,
                          struct segment *segments) {
     const int32_t *tokens = request->tokens.values;
     int count = 0;
@@ -106,8 +101,8 @@ static int next_segments(const struct session *session, const struct request *re
     return count;
 }
 
-static bool write_all_rows(const struct session *session, const struct request *request, int first, FILE *out,
-                           struct error *error) {
+static bool write_all_rows(const struct session *session, const struct logits_request *request, int first,
+                           FILE *out, struct error *error) {
     int step = pass_step(session, request), vocabulary = session->model->hparams.vocabulary;
     bool interleaved = request->lengths.count > 1;
     if (interleaved && fseeko(out, 0, SEEK_SET) != 0)
@@ -128,7 +123,7 @@ static bool write_all_rows(const struct session *session, const struct request *
     return true;
 }
 
-static bool write_logits(struct session *session, const struct request *request, struct error *error) {
+static bool write_logits(struct session *session, const struct logits_request *request, struct error *error) {
     struct output_file out;
     const char *inputs[] = {request->session.model, request->tokens_path, NULL};
     if (!check_ids(session, request->tokens, error) || !check_ids(session, request->cached, error) ||
@@ -142,7 +137,7 @@ static bool write_logits(struct session *session, const struct request *request,
 }
 
 bool logits_command(int argc, char **argv, struct error *error) {
-    struct request request = {0};
+    struct logits_request request = {0};
     // clang-format off
     const struct option_row rows[] = {
         SESSION_OPTION_ROWS(&request.session),

@@ -1,32 +1,41 @@
-#include "engine/text/text.h"
-
-#include <jansson.h>
-#include <math.h>
 #include <unistd.h>
 
-#include "harness/commands.h"
-#include "harness/prompt.h"
-#include "harness/session.h"
+#include "harness/cli/session.h"
 
 struct chunking {
     int length, count;
 };
 
+struct perplexity_result {
+    const char *model;
+    double perplexity, standard_error;
+    enum source source;
+    int64_t tokens_scored;
+    struct chunking chunks;
+};
+
+// clang-format off
+SCHEMA(perplexity_result,
+    FIELD(perplexity_result, model, ALWAYS),
+    FIELD(perplexity_result, perplexity, ALWAYS),
+    FIELD(perplexity_result, standard_error, ALWAYS),
+    FIELD_ENUM(perplexity_result, source, source_names, ALWAYS),
+    FIELD(perplexity_result, tokens_scored, ALWAYS),
+    FIELD(perplexity_result, chunks.count, ALWAYS, .key = "chunks"),
+    FIELD(perplexity_result, chunks.length, ALWAYS, .key = "chunk_tokens"));
+// clang-format on
+
 static void print_result(const char *model, struct chunking chunks, const struct perplexity *sums,
                          bool json) {
-    double value = perplexity_value(sums), standard_error = perplexity_standard_error(sums);
-    if (!json) {
-        printf("%s: perplexity %.4f +/- %.4f, measured on %lld tokens in %d chunks of %d\n", model, value,
-               standard_error, (long long)sums->tokens, chunks.count, chunks.length);
-        return;
-    }
-    json_t *result =
-        json_pack("{s:o?, s:f, s:f, s:s, s:I, s:i, s:i}", "model", json_string(model), "perplexity", value,
-                  "standard_error", standard_error, "source", "measured", "tokens_scored",
-                  (json_int_t)sums->tokens, "chunks", chunks.count, "chunk_tokens", chunks.length);
-    json_dumpf(result, stdout, JSON_INDENT(2));
-    putchar('\n');
-    json_decref(result);
+    struct perplexity_result result = {
+        model,           perplexity_value(sums), perplexity_standard_error(sums),
+        SOURCE_MEASURED, sums->tokens,           chunks};
+    if (json)
+        schema_print(&perplexity_result_schema, &result, 2, stdout);
+    else
+        printf("%s: perplexity %.4f +/- %.4f, measured on %lld tokens in %d chunks of %d\n", model,
+               result.perplexity, result.standard_error, (long long)sums->tokens, chunks.count,
+               chunks.length);
 }
 
 static bool measure(struct session *session, struct prompt *prompt, struct chunking chunks, bool json,

@@ -1,28 +1,14 @@
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
+#include "reports/probe/probe.h"
 
-#include "common/memory.h"
-#include "harness/commands.h"
-#include "harness/cpu_options.h"
-#include "harness/run/journal.h"
-#include "harness/shared_options.h"
-#include "probes/cpu_catalogue.h"
-#include "probes/machine.h"
-#include "probes/settings.h"
-#include "probes/survey.h"
-#include "reports/probe_tables.h"
-#include "results/acceptance.h"
-#include "results/record.h"
-#include "runtime/runtime.h"
+#include "harness/cli/cli.h"
+#include "probes/ceilings/ceilings.h"
+#include "probes/machine/machine.h"
 
 struct probe_options {
     struct int_list threads;
     enum placement_policy policy;
     const char *expect, *cpus, *saved;
-    struct order order;
-    struct journal journal;
-    bool json;
+    struct purchase_order order;
 };
 
 static void announce(const char *step) { fprintf(stderr, "measuring %s\n", step); }
@@ -33,123 +19,104 @@ static bool is_default_count(int threads) {
     return odd_part == 1 || (odd_part == 3 && threads > 3);
 }
 
-static bool measure_on(const struct topology *topology, const struct probe_options *options, json_t *record,
-                       struct error *error) {
+static struct int_list thread_counts(const struct probe_options *options, int cores) {
+    bool is_listed = options->threads.count, needs_all = !is_listed || options->expect;
+    struct int_list counts = {0};
+    for (int threads = 1; threads <= cores; threads++)
+        if ((is_listed ? int_list_has(options->threads, threads) : is_default_count(threads)) ||
+            (threads == cores && needs_all))
+            LIST_ADD(counts, threads);
+    return counts;
+}
+
+static bool measure_on(const struct topology *topology, const struct probe_options *options,
+                       struct record *record, struct error *error) {
     struct limits limits = limits_read(THIS_MACHINE);
-    int cores = limits_usable_cpus(&limits, topology->core_count), count = 0;
+    int cores = limits_usable_cpus(&limits, topology->core_count);
     if (!topology->is_this_machine)
         return FAIL(error, STATUS_UNABLE, "a simulated topology has no ceilings to measure");
     if (int_list_max(options->threads) > cores)
         return FAIL(error, STATUS_UNABLE, "-t: %d threads need as many cores, and this process may use %d",
                     int_list_max(options->threads), cores);
-    json_object_set_new(record, "machine", machine_describe(topology, THIS_MACHINE));
-    json_object_set_new(record, "settings", settings_describe(topology, THIS_MACHINE));
-    json_object_set_new(record, "placement", json_string(placement_policy_names[options->policy]));
-
-    int *counts = allocate(cores, sizeof *counts);
-    for (int threads = 1; threads <= cores; threads++)
-        if ((options->threads.count ? int_list_has(options->threads, threads) : is_default_count(threads)) ||
-            (threads == cores &&
-             (options->expect || !options->threads.count))) // an acceptance needs every core
-            counts[count++] = threads;
-    bool measured =
-        survey_measure(&(struct survey){topology, options->policy, counts, count, announce}, record, error);
-    free(counts);
-    return measured;
+    record->machine = machine_read(topology, THIS_MACHINE);
+    record->settings = settings_read(topology, THIS_MACHINE);
+    record->probe->placement = placement_policy_names[options->policy];
+    struct survey_plan plan = {topology, options->policy, thread_counts(options, cores), announce};
+    return survey_measure(&plan, &record->probe->survey, &record->ladder, error);
 }
 
-static bool measure(const struct probe_options *options, json_t *record, struct error *error) {
+static bool measure(const struct probe_options *options, struct record *record, struct error *error) {
     struct topology *topology = topology_open(error);
-    bool measured = topology && measure_on(topology, options, record, error);
+    bool is_measured = topology && measure_on(topology, options, record, error);
     topology_close(topology);
-    return measured;
+    return is_measured;
 }
 
-static bool load_saved(const char *path, struct journal *journal, struct error *error) {
-    json_t *record = record_load(path, error);
-    if (!record) return false;
-    if (journal->host) json_object_set(record, "host", field_at(journal->record, "host"));
-    json_decref(journal->record);
-    journal->record = record;
-    return (field_equals(record, "kind", "probe") && field_number(record, "best_read_gbs") > 0) ||
-           FAIL(error, STATUS_BAD_INPUT, "%s is not a record of `moebench probe`", path);
+// In place of the new record, whose path it takes: the saved one is never written to.
+static bool load_saved(const char *path, struct recorder *recorder, struct error *error) {
+    struct record *saved = record_load(path, error);
+    if (!saved) return false;
+    if (saved->kind != RECORD_PROBE)
+        return FAIL(error, STATUS_BAD_INPUT, "%s is not a record of `moebench probe`", path);
+    saved->path = recorder->record->path;
+    if (recorder->host) saved->host = recorder->record->host;
+    recorder->record = saved;
+    return true;
 }
 
-static void judge(json_t *record, const json_t *catalogue, struct order order) {
-    const json_t *machine = field_at(record, "machine");
-    if (!order.sockets) order.sockets = (int)fmin(fmax(1, field_number(machine, "sockets")), MAX_THREADS);
-    json_object_del(record, "acceptance");
-    if (order.cpu) {
-        order.cpu_matches = cpu_matches(order.cpu, machine);
-        json_object_set_new(record, "acceptance", acceptance_judge(record, order));
-    } else
-        order.cpu = cpu_catalogue_recognise(catalogue, machine);
-    json_object_set_new(record, "theoretical", theoretical_describe(record, order));
+static void judge(struct record *record, struct cpu_catalogue catalogue, struct purchase_order order) {
+    if (!order.config.sockets) order.config.sockets = record->machine.sockets;
+    record->probe->acceptance =
+        order.cpu ? acceptance_explain(&record->machine, order, acceptance_judge(record, order))
+                  : BLANK(acceptance);
+    if (!order.cpu) order.cpu = cpu_recognise(catalogue, &record->machine);
+    record->probe->theoretical = theoretical_bandwidth(record, order);
 }
 
-static void write_tables(const json_t *record, FILE *file) {
-    probe_tables_write(record, TABLE_TERMINAL, file);
+static void write_text(const struct record *record, FILE *file) { probe_write(record, TABLE_TERMINAL, file); }
+
+static bool is_accepted(const struct acceptance *acceptance, struct error *error) {
+    struct text_list faults = {0};
+    FOR_EACH (check, acceptance->checks)
+        if (is_known_false(check->passed)) LIST_ADD(faults, check->finding);
+    return !faults.count || FAIL(error, STATUS_FAILED, "not accepted as %s: %s", acceptance->cpu,
+                                 text_list_join(faults, "; "));
 }
 
-static bool accepted(const json_t *record, struct error *error) {
-    char findings[sizeof error->message] = "";
-    size_t index;
-    json_t *check;
-    json_array_foreach (field_at(record, "acceptance.checks"), index, check) {
-        size_t length = strlen(findings);
-        if (json_is_false(field_at(check, "passed")))
-            snprintf(findings + length, sizeof findings - length, "%s%s", length ? "; " : "",
-                     field_text(check, "finding"));
-    }
-    return !*findings || FAIL(error, STATUS_FAILED, "not accepted as %s: %s",
-                              field_text(record, "acceptance.cpu"), findings);
-}
-
-static bool find_order(struct probe_options *options, const json_t *catalogue, struct error *error) {
-    struct order *order = &options->order;
+static bool find_order(struct probe_options *options, struct cpu_catalogue catalogue, struct error *error) {
+    struct machine_config config = options->order.config;
     if (!options->expect)
-        return !(order->sockets || order->channels || order->mts) ||
+        return !(config.sockets || config.channels || config.mts) ||
                FAIL(error, STATUS_BAD_INPUT, "--sockets, --channels and --mts need --expect CPU");
-    order->cpu = cpu_catalogue_find(catalogue, options->expect, error);
-    if (!order->cpu) return false;
-    if (order->channels > field_number(order->cpu, "channels"))
-        return FAIL(error, STATUS_BAD_INPUT, "--channels is for one socket, and the %s has %.0f",
-                    options->expect, field_number(order->cpu, "channels"));
-    return !isnan(order_peak_gbs(*order)) ||
+    const struct cpu_spec *cpu = options->order.cpu = cpu_find(catalogue, options->expect, error);
+    if (!cpu) return false;
+    if (cpu->channels && config.channels > cpu->channels)
+        return FAIL(error, STATUS_BAD_INPUT, "--channels is for one socket, and the %s has %d",
+                    options->expect, cpu->channels);
+    return !isnan(memory_peak_gbs(cpu, config)) ||
            FAIL(error, STATUS_BAD_INPUT,
                 "the catalogue does not give the memory of %s; give --channels and --mts", options->expect);
 }
 
-static bool probe(struct probe_options *options, const json_t *catalogue, struct error *error) {
-    if (!find_order(options, catalogue, error)) return false;
-    options_exit_if_only_checking();
-    struct journal *journal = &options->journal;
-    if ((journal->out || !options->saved) && !journal_begin(journal, error)) return false;
-    if (!(options->saved ? load_saved(options->saved, journal, error)
-                         : measure(options, journal->record, error)))
-        return false;
-    judge(journal->record, catalogue, options->order);
-    return journal_finish(journal, options->json, error) && accepted(journal->record, error);
-}
-
 bool probe_command(int argc, char **argv, struct error *error) {
-    struct probe_options options = {.journal.write_text = write_tables};
+    struct probe_options options = {0};
+    struct recorder recorder = {.write_text = write_text};
     const struct option_row rows[] = {
         thread_list_option(&options.threads),
         placement_option(&options.policy),
         {"expect", 0, "CPU", "Accept or reject the machine as this catalogue CPU", parse_text,
          .destination = &options.expect},
-        sockets_option(&options.order.sockets),
+        sockets_option(&options.order.config.sockets),
         {"channels", 0, "N", "Memory channels ordered, for one socket (all)", parse_int,
-         &options.order.channels, .least = 1, .most = 64},
-        {"mts", 0, "N", "Memory speed ordered, in MT/s (the CPU's)", parse_int, &options.order.mts,
+         &options.order.config.channels, .least = 1, .most = 64},
+        {"mts", 0, "N", "Memory speed ordered, in MT/s (the CPU's)", parse_int, &options.order.config.mts,
          .least = 800, .most = 50000},
         cpus_option(&options.cpus),
         {"machine", 0, "FILE", "Show or judge a saved probe, and measure nothing", parse_text,
          .destination = &options.saved},
-        host_option(&options.journal.host),
-        out_option(&options.journal.out),
-        json_option(&options.json),
+        host_option(&recorder.host),
+        out_option(&recorder.out),
+        json_option(&recorder.json),
         {0},
     };
     const struct usage usage = {
@@ -158,11 +125,17 @@ bool probe_command(int argc, char **argv, struct error *error) {
             "  moebench probe --out results\n  sudo moebench probe --expect epyc-9175f --channels 12 --mts 6400",
         .rows = rows,
         .checks_more = true};
-    if (!options_parse(argc, argv, &usage, error)) return false;
-    journal_open(&options.journal, "probe", NULL, argc, argv);
-    json_t *catalogue = cpus_load(options.cpus, error);
-    bool done = catalogue && probe(&options, catalogue, error);
-    json_decref(catalogue);
-    journal_close(&options.journal);
-    return done;
+    struct cpu_catalogue catalogue;
+    if (!options_parse(argc, argv, &usage, error) || !cpu_catalogue_load(options.cpus, &catalogue, error) ||
+        !find_order(&options, catalogue, error))
+        return false;
+    options_exit_if_only_checking();
+
+    recorder_open(&recorder, RECORD_PROBE, argc, argv);
+    if ((recorder.out || !options.saved) && !recorder_begin(&recorder, error)) return false;
+    if (!(options.saved ? load_saved(options.saved, &recorder, error)
+                        : measure(&options, recorder.record, error)))
+        return false;
+    judge(recorder.record, catalogue, options.order);
+    return recorder_finish(&recorder, error) && is_accepted(&recorder.record->probe->acceptance, error);
 }

@@ -1,71 +1,71 @@
 // `report` and `export`: saved records, rendered again.
-#include <string.h>
-
-#include "harness/commands.h"
-#include "harness/report_sources.h"
-#include "harness/shared_options.h"
-#include "reports/advice.h"
-#include "reports/case_tables.h"
-#include "reports/cells.h"
-#include "reports/chart.h"
-#include "reports/claims.h"
-#include "reports/figures_csv.h"
 #include "reports/report.h"
-#include "reports/text.h"
-#include "results/record.h"
 
-enum { FORMAT_SVG = 3 }; // those before it are the table formats from TABLE_HTML on
-static const char *const format_names[] = {"html", "md", "csv", "svg"};
-static const char *const default_paths[] = {"report.html", "report.md", "report.csv", "report.svg"};
+#include "analysis/predict/predict.h"
+#include "harness/cli/cli.h"
+#include "harness/commands/advice.h"
+#include "reports/advice/advice.h"
+#include "reports/claims/claims.h"
+#include "reports/gate/gate.h"
+#include "reports/run/run.h"
 
-static int format_of(const char *path) {
-    const char *dot = path ? strrchr(path, '.') : NULL;
-    for (int format = 0; dot && format < COUNT_OF(format_names); format++)
-        if (!strcasecmp(dot + 1, format_names[format])) return format;
-    return 0;
+static const char *const format_names[REPORT_FORMAT_COUNT] = {"html", "md", "csv", "svg"};
+static const char DEFAULT_MODEL[] = "qwen3-30b-a3b:q4_k_m";
+
+static bool is_catalogue_model(const struct model_facts *model) {
+    bool has_model = false, has_quantisation = false;
+    for (int index = 0; catalogue_model_at(index); index++)
+        has_model |= text_equals(catalogue_model_at(index), model->id.base);
+    for (int index = 0; catalogue_quantisation_at(index); index++)
+        has_quantisation |= text_equals(catalogue_quantisation_at(index), model->id.quant);
+    return has_model && has_quantisation && !model_is_cut(model->id);
 }
 
-static bool add_advice(json_t *records, struct advice_request request, struct error *error) {
-    bool names_engine = request.engine != ENGINE_KIND_COUNT;
-    if (!names_engine) request.engine = ENGINE_LLAMA_CPP;
-    if (!request.model && names_engine) request.model = field_text(advice_among(records), "model.name");
-    if (!request.model || !*request.model) request.model = records_advisable_model(records);
-    if (!request.model && names_engine)
+// The newest whole catalogue model that the records ran. NULL where they are about another job than buying.
+static const char *advisable_model(struct records records) {
+    static const enum record_kind other_jobs[] = {RECORD_ADVISE, RECORD_FLEET,   RECORD_JOB,
+                                                  RECORD_GATE,   RECORD_KERNELS, RECORD_COMPARE};
+    for (int index = 0; index < COUNT_OF(other_jobs); index++)
+        if (records_last(records, other_jobs[index])) return NULL;
+    const char *name = NULL;
+    bool has_only_probes = true;
+    records = records_by_age(records);
+    FOR_EACH (record, records) {
+        const struct model_facts *model =
+            (*record)->sweep.contenders.count ? &(*record)->sweep.contenders.values->model : NULL;
+        if (model && is_catalogue_model(model)) name = kept_text("%s:%s", model->id.base, model->id.quant);
+        has_only_probes &= (*record)->kind == RECORD_PROBE;
+    }
+    return has_only_probes ? DEFAULT_MODEL : name;
+}
+
+// `model` and `engine` are NULL where the user names none.
+static bool add_advice(struct records *records, const char *model, const char *engine, struct error *error) {
+    const struct record *stored = records_last(*records, RECORD_ADVISE);
+    if (!model) model = engine && stored ? stored->advice->model.name : advisable_model(*records);
+    if (!model && engine)
         return FAIL(error, STATUS_BAD_INPUT,
                     "--engine needs -m MODEL, since no record ran a whole catalogue model");
-    if (request.model && !records_add_advice(records, &request, error)) return false;
-    return !advice_among(records) || records_add_claims(records, error);
-}
-
-static bool deliver(const json_t *records, int format, const char *out, struct error *error) {
-    if (format == FORMAT_SVG && !chart_has_machines(records))
-        return FAIL(error, STATUS_BAD_INPUT,
-                    "a chart needs two machines on one model; add records, or -m MODEL for predicted ones");
-    if (!strcmp(out, "-")) {
-        if (format == FORMAT_SVG)
-            chart_write(records, stdout);
-        else
-            report_write(records, TABLE_HTML + format, stdout);
-        return true;
+    if (model) {
+        struct record *advice = advice_for_report(*records, model, engine, error);
+        if (!advice) return false;
+        LIST_ADD(*records, advice);
     }
-    bool saved = format == FORMAT_SVG ? report_save_chart(records, out, error)
-                                      : report_save_as(records, TABLE_HTML + format, out, error);
-    if (saved) printf("Report: %s\n", out);
-    return saved;
+    return !records_last(*records, RECORD_ADVISE) || records_add_claims(records, error);
 }
 
 bool report_command(int argc, char **argv, struct error *error) {
-    struct advice_request request = advice_request_default();
-    request.engine = ENGINE_KIND_COUNT;
-    const char *out = NULL;
-    int format = -1;
+    const char *out = NULL, *model = NULL;
+    struct text_list paths = {0};
+    int format = -1, engine = -1;
     bool is_plain = false;
     // clang-format off
     const struct option_row rows[] = {
         {"out", 'o', "FILE", "The report (default report.html), or - to print it; only an earlier report is replaced", parse_text, .destination = &out},
         {"format", 0, "NAME", "html, md, csv, or svg for the comparison's chart (default: as the file's name ends)", parse_choice, &format, .choices = format_names, .choice_count = COUNT_OF(format_names)},
-        {"model", 'm', "MODEL", "The model to advise on (default: the records', or qwen3-30b-a3b:q4_k_m)", parse_text, .destination = &request.model},
-        deployed_engine_option(&request.engine),
+        {"model", 'm', "MODEL", "The model to advise on (default: the records', or qwen3-30b-a3b:q4_k_m)", parse_text, .destination = &model},
+        {"engine", 0, "NAME", "The engine you will deploy: llama.cpp (default), ik_llama.cpp, sglang or moebench",
+         parse_choice, &engine, .choices = engine_kind_names, .choice_count = ENGINE_KIND_COUNT},
         {"no-advice", 0, NULL, "Show the records alone: add no ranking, prediction or claim", parse_flag, .destination = &is_plain},
         {0},
     };
@@ -75,52 +75,49 @@ bool report_command(int argc, char **argv, struct error *error) {
         "  moebench report\n"
         "  moebench report -m kimi-k2.5:q4_k_s --out kimi.html\n"
         "  moebench report moebench-results --out report.md",
-        rows, "[RECORD_OR_DIR...]", .operands = &request.record_paths};
+        rows, "[RECORD_OR_DIR...]", .operands = &paths};
     if (!options_parse(argc, argv, &usage, error)) return false;
-    if (is_plain && (!request.record_paths.count || request.model || request.engine != ENGINE_KIND_COUNT))
+    if (is_plain && (!paths.count || model || engine >= 0))
         return FAIL(error, STATUS_BAD_INPUT, "--no-advice needs records, and takes no --model or --engine");
-    if (format < 0) format = format_of(out);
-    if (!out) out = default_paths[format];
-    json_t *records = records_load_all(request.record_paths, error);
-    bool done = records && (is_plain || add_advice(records, request, error));
-    done = done && deliver(records, format, out, error);
-    json_decref(records);
-    return done;
-}
+    const char *ending = out ? strrchr(out, '.') : NULL;
+    if (format < 0)
+        format = ending ? MAX(0, name_index(ending + 1, format_names, REPORT_FORMAT_COUNT)) : REPORT_HTML;
+    if (!out) out = kept_text("report.%s", format_names[format]);
 
-static bool has_cells(const json_t *records) {
-    for (size_t index = 0; index < json_array_size(records); index++)
-        if (field_at(json_array_get(records, index), "cells")) return true;
-    return false;
-}
-
-// One file has one set of columns, so a record without cells has its own only when it is alone.
-static bool export_csv(const json_t *records, struct error *error) {
-    const json_t *only = json_array_size(records) == 1 ? json_array_get(records, 0) : NULL;
-    if (field_at(only, "candidates")) {
-        candidates_write_csv(only, stdout);
-    } else if (field_at(only, "claims")) {
-        struct table table = claims_table(field_at(only, "claims"), true);
-        table_finish(&table, TABLE_CSV, stdout);
-    } else if (field_at(only, "cases")) {
-        cases_write_csv(only, stdout);
-    } else if (has_cells(records)) {
-        cells_write_csv(records, stdout);
-    } else {
-        return FAIL(
-            error, STATUS_BAD_INPUT,
-            "no record has cells for a CSV; give runs, imports or predictions, or one record of advice, costs, claims or a gate");
-    }
+    struct records records = {0};
+    if (!records_load_all(paths, &records, error) ||
+        !(is_plain || add_advice(&records, model, engine < 0 ? NULL : engine_kind_names[engine], error)))
+        return false;
+    if (format == REPORT_CHART && !report_has_chart(records))
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "a chart needs two machines on one model; add records, or -m MODEL for predicted ones");
+    if (text_equals(out, "-"))
+        report_write(records, format, stdout);
+    else if (report_save(records, format, out, error))
+        printf("Report: %s\n", out);
+    else
+        return false;
     return true;
 }
 
-static void export_markdown(json_t *record) {
-    json_t *alone = json_pack("[O]", record);
-    if (field_at(record, "cells"))
-        record_write_text(record, TABLE_MARKDOWN, stdout);
+// One file has one set of columns, so a record without cells has its own only when it is alone.
+static bool export_csv(struct records records, struct error *error) {
+    const struct record *first = *records.values;
+    bool is_alone = records.count == 1, has_cells = false;
+    FOR_EACH (record, records) has_cells |= record_has_cells(*record);
+    if (has_cells)
+        cells_write_csv(records, stdout);
+    else if (is_alone && first->advice)
+        candidates_write_csv(first, stdout);
+    else if (is_alone && first->claims)
+        claims_write_csv(first, stdout);
+    else if (is_alone && first->cases)
+        cases_write_csv(first, stdout);
     else
-        report_write(alone, TABLE_MARKDOWN, stdout);
-    json_decref(alone);
+        return FAIL(
+            error, STATUS_BAD_INPUT,
+            "no record has cells for a CSV; give runs, imports or predictions, or one record of advice, costs, claims or a gate");
+    return true;
 }
 
 bool export_command(int argc, char **argv, struct error *error) {
@@ -138,13 +135,15 @@ bool export_command(int argc, char **argv, struct error *error) {
                           &paths,
                           .least_operands = 1};
     if (!options_parse(argc, argv, &usage, error)) return false;
-    json_t *records = records_load_all(paths, error);
-    if (!records) return false;
-    bool done = format != CSV || export_csv(records, error);
-    for (size_t index = 0; format == MARKDOWN && index < json_array_size(records); index++) {
-        if (index) putchar('\n');
-        export_markdown(json_array_get(records, index));
+    struct records records = {0};
+    if (!records_load_all(paths, &records, error)) return false;
+    if (format == CSV) return export_csv(records, error);
+    FOR_EACH (record, records) {
+        if (record != records.values) putchar('\n');
+        if (record_has_cells(*record))
+            sweep_write_text(*record, TABLE_MARKDOWN, stdout);
+        else
+            report_write((struct records){1, .values = record}, REPORT_MARKDOWN, stdout);
     }
-    json_decref(records);
-    return done;
+    return true;
 }

@@ -1,34 +1,19 @@
-#include <string.h>
-
-#include "harness/commands.h"
-#include "harness/cpu_options.h"
-#include "harness/run/sweep.h"
-#include "harness/shared_options.h"
-#include "results/record.h"
+#include "harness/run/run.h"
+#include "results/statistics/statistics.h"
 
 enum { MAX_REPETITIONS = 10000, MAX_CELL_SECONDS = 86400 };
 
-struct run_options {
-    struct sweep_options sweep;
-    struct journal journal;
-    struct int_list key_types, value_types; // from -ctk and -ctv
-    const char *label;
-    bool json;
-};
-
 static bool parse_engine(const struct option_row *row, const char *text, struct error *error) {
-    struct lineup_options *lineup = row->destination;
-    if (lineup->engine_count == MAX_ENGINES)
-        return FAIL(error, STATUS_BAD_INPUT, "more than %d engines", MAX_ENGINES);
-    lineup->engines[lineup->engine_count++].program = text;
+    (void)error;
+    LIST_ADD(((struct runner_options *)row->destination)->engines, {.program = text});
     return true;
 }
 
 static bool parse_engine_flags(const struct option_row *row, const char *text, struct error *error) {
-    struct lineup_options *lineup = row->destination;
-    if (!lineup->engine_count)
+    struct runner_options *runners = row->destination;
+    if (!runners->engines.count)
         return FAIL(error, STATUS_BAD_INPUT, "it must follow the --engine that it is for");
-    struct engine_choice *engine = &lineup->engines[lineup->engine_count - 1];
+    struct engine_choice *engine = &runners->engines.values[runners->engines.count - 1];
     const char **flags = strcmp(row->name, "engine-flags") ? &engine->tool_flags : &engine->program_flags;
     if (*flags) return FAIL(error, STATUS_BAD_INPUT, "give each engine's flags once, in one quoted argument");
     *flags = *text ? text : NULL;
@@ -36,14 +21,11 @@ static bool parse_engine_flags(const struct option_row *row, const char *text, s
 }
 
 // llama-bench types keys and values apart. One cache type serves both here.
-static bool take_cache_types(struct run_options *options, struct error *error) {
-    struct int_list keys = options->key_types, values = options->value_types;
-    if (keys.count && values.count &&
-        (keys.count != values.count || memcmp(keys.values, values.values, keys.count * sizeof(int)) != 0))
+static bool take_cache_types(struct text_list keys, struct text_list values, struct text_list *kv,
+                             struct error *error) {
+    if (keys.count && values.count && !text_equals(text_list_join(keys, ","), text_list_join(values, ",")))
         return FAIL(error, STATUS_BAD_INPUT, "-ctk and -ctv differ, but keys and values have one type");
-    if (!keys.count) keys = values;
-    for (int index = 0; index < keys.count; index++)
-        int_list_add(&options->sweep.workload.kv, keys.values[index]);
+    text_list_extend(kv, keys.count ? keys : values);
     return true;
 }
 
@@ -64,9 +46,11 @@ static bool refuse_foreign_flags(int argc, char **argv, struct error *error) {
     return true;
 }
 
-static bool read_options(int argc, char **argv, struct run_options *options, struct error *error) {
-    struct workload *workload = &options->sweep.workload;
-    struct lineup_options *lineup = &options->sweep.lineup;
+static bool read_options(int argc, char **argv, struct run_request *request, struct recorder *recorder,
+                         struct error *error) {
+    struct workload *workload = &request->workload;
+    struct runner_options *runners = &request->runners;
+    struct text_list key_types = {0}, value_types = {0};
     *workload = (struct workload){.batch = DEFAULT_BATCH,
                                   .seed = 1,
                                   .latency_ms = 100,
@@ -75,63 +59,53 @@ static bool read_options(int argc, char **argv, struct run_options *options, str
     // clang-format off
     const struct option_row rows[] = {
         {"model", 'm', "MODEL", "A GGUF file, NAME:QUANT or CONFIG.json:QUANT; several alternate",
-         parse_text_list, &lineup->models, .required = true},
-        thread_list_option(&workload->threads),
-        {"depth", 'd', "LIST", "Tokens already in the context, such as 0,16k",
-         parse_int_list, &workload->depths, .most = MAX_TOKENS, .aliases = {"n-depth"}},
-        {"n-prompt", 'p', "LIST", "Tokens to prefill (default 512); 0 skips prefill",
-         parse_int_list, &workload->prompt_tokens, .most = MAX_TOKENS},
-        {"n-gen", 'n', "LIST", "Tokens to decode (default 128; 8 in the default sweep); 0 skips decode",
-         parse_int_list, &workload->new_tokens, .most = MAX_TOKENS},
+         parse_text_list, &runners->models, .required = true},
+        SWEEP_OPTION_ROWS(&workload->lists),
         {"repetitions", 'r', "N", "Samples of each cell (default: until tight, or out of time)",
          parse_int, &workload->repetitions, .least = 1, .most = MAX_REPETITIONS},
         {"cell-seconds", 0, "S", "A cell's time, past three samples (default 10; 3 in the default sweep)",
          parse_real, &workload->cell_seconds, .most = MAX_CELL_SECONDS},
         {"smt", 0, "off,on", "With on, -t 16 is both threads of 8 cores",
-         parse_choice_list, &workload->smt, .choices = (const char *[]){"off", "on"}, .choice_count = 2},
+         parse_choice_list, &workload->lists.smt, .choices = (const char *[]){"off", "on"}, .choice_count = 2},
         placement_option(&workload->placement),
         numa_option(&workload->numa),
-        {"parallel", 0, "LIST", "Sequences decoded together, such as 1,8",
-         parse_int_list, &workload->parallel, .least = 1, .most = MAX_SEQUENCES, .aliases = {"np", "npl"}},
         {"latency", 0, "MS", "The p99 time for a token that --parallel must hold (default 100)",
          parse_real, &workload->latency_ms, .most = INT32_MAX},
         {"prefix", 0, "LIST", "Also time the first token with this many prompt tokens cached, and cold",
-         parse_int_list, &workload->prefixes, .least = 1, .most = MAX_TOKENS},
-        {"kv", 0, "f16,q8_0", "KV cache types (default f16)",
-         parse_choice_list, &workload->kv, .choices = kv_type_names, .choice_count = KV_TYPE_COUNT},
-        {"ctk", 0, "LIST", "The same as --kv", parse_choice_list, &options->key_types,
+         parse_int_list, &workload->lists.prefixes, .least = 1, .most = MAX_TOKENS},
+        {"ctk", 0, "LIST", "The same as --kv", parse_choice_names, &key_types,
          .choices = kv_type_names, .choice_count = KV_TYPE_COUNT, .aliases = {"cache-type-k"}},
-        {"ctv", 0, "LIST", "The same as --kv", parse_choice_list, &options->value_types,
+        {"ctv", 0, "LIST", "The same as --kv", parse_choice_names, &value_types,
          .choices = kv_type_names, .choice_count = KV_TYPE_COUNT, .aliases = {"cache-type-v"}},
         {"routing", 0, "KIND", "model (default), uniform, zipf:S or trace:FILE",
          parse_text, .destination = &workload->routing},
         {"prompt-file", 'f', "FILE", "Time this text, not random tokens; -p defaults to its length",
          parse_text, .destination = &workload->prompt_file},
         {"fill", 0, "HOW", "Reach a depth by direct (default) filling or a real prefill; both alternate",
-         parse_choice_list, &lineup->fills, .choices = (const char *[]){"direct", "prefill"}, .choice_count = 2},
+         parse_choice_list, &runners->fills, .choices = (const char *[]){"direct", "prefill"}, .choice_count = 2},
         batch_option(&workload->batch),
         isa_option(&workload->isa),
         layers_option(&workload->layers),
         {"memory", 0, "LIST", "Most memory to use, such as 4G; a larger model is folded; several alternate",
-         parse_bytes_list, &lineup->memory, .least = 1, .most = INT64_MAX},
+         parse_bytes_list, &runners->memory, .least = 1, .most = INT64_MAX},
         {"engine", 0, "PATH", "A llama-bench to run, or moebench; several alternate",
-         parse_engine, .destination = lineup},
+         parse_engine, .destination = runners},
         {"engine-flags", 0, "FLAGS", "More flags for the llama-bench of the --engine before it",
-         parse_engine_flags, lineup, .aliases = {"engine-args"}},
+         parse_engine_flags, runners, .aliases = {"engine-args"}},
         {"tool-flags", 0, "FLAGS", "The same for its llama-sweep-bench or llama-batched-bench",
-         parse_engine_flags, .destination = lineup},
+         parse_engine_flags, .destination = runners},
         {"counters", 0, "SOURCE", "auto (default), papi, perf, likwid or off",
-         parse_choice, &options->sweep.counters, .choices = counter_choice_names, .choice_count = COUNTER_CHOICES},
+         parse_choice, &request->counters, .choices = counter_choice_names, .choice_count = COUNTER_CHOICES},
         {"run-noise", 0, "PERCENT", "How much runs differ on this machine; it widens intervals (default 2)",
          parse_real, &workload->run_noise_percent, .most = 100},
         {"seed", 0, "N", "For the tokens and the routing (default 1)",
          parse_int, &workload->seed, .most = INT32_MAX},
-        {"label", 0, "TEXT", "A name for the run", parse_text, .destination = &options->label},
-        host_option(&options->journal.host),
-        out_option(&options->journal.out),
+        {"label", 0, "TEXT", "A name for the run", parse_text, .destination = &recorder->label},
+        host_option(&recorder->host),
+        out_option(&recorder->out),
         {"resume", 0, NULL, "Finish the same command's interrupted run",
-         parse_flag, .destination = &options->journal.resumes},
-        json_option(&options->json),
+         parse_flag, .destination = &recorder->resumes},
+        json_option(&recorder->json),
         {0},
     };
     // clang-format on
@@ -146,48 +120,42 @@ static bool read_options(int argc, char **argv, struct run_options *options, str
         .rows = rows,
     };
     return refuse_foreign_flags(argc, argv, error) && options_parse(argc, argv, &usage, error) &&
-           take_cache_types(options, error);
+           take_cache_types(key_types, value_types, &workload->lists.kv, error);
 }
 
-static bool judge_cells(const json_t *record, struct error *error) {
-    const json_t *cells = field_at(record, "cells"), *cell = NULL;
+static bool judge_cells(struct cells cells, struct error *error) {
     bool any_is_ok = false;
-    size_t index = 0;
-    json_array_foreach (cells, index, cell) {
-        if (field_equals(cell, "status", "failed"))
-            return FAIL(error, STATUS_FAILED, "a cell failed: %s", field_text(cell, "reason"));
-        any_is_ok = any_is_ok || cell_is_ok(cell);
+    FOR_EACH (cell, cells) {
+        if (cell->status == CELL_FAILED) return FAIL(error, STATUS_FAILED, "a cell failed: %s", cell->reason);
+        any_is_ok |= cell_is_ok(cell);
     }
-    return any_is_ok || FAIL(error, STATUS_UNABLE, "every cell was skipped: %s",
-                             field_text(json_array_get(cells, 0), "reason"));
+    return any_is_ok ||
+           FAIL(error, STATUS_UNABLE, "every cell was skipped: %s", cells.count ? cells.values->reason : "");
 }
 
 // The default source may fall back to a model in silence, but not one that was asked for.
-static void warn_of_absent_counters(const json_t *record, enum counter_choice source) {
+static void warn_of_absent_counters(struct cells cells, enum counter_choice source) {
     if (source == COUNTERS_AUTO || source == COUNTERS_OFF) return;
-    const char *cause = "", *name = NULL;
-    json_t *cell = NULL, *counter = NULL;
-    size_t index = 0;
-    json_array_foreach (field_at(record, "cells"), index, cell)
-        json_object_foreach (field_at(cell, "counters"), name, counter) {
-            if (field_equals(counter, "source", "measured")) return;
-            if (!*cause) cause = field_text(counter, "not_measured");
+    const char *cause = "";
+    FOR_EACH (cell, cells)
+        for (const struct counter *counter = cell->counters; counter < cell->counters + COUNTER_COUNT;
+             counter++) {
+            if (counter->figure.source == SOURCE_MEASURED) return;
+            if (!*cause) cause = counter->not_measured;
         }
     if (*cause)
         fprintf(stderr, "Warning: --counters %s measured nothing: %s\n", counter_choice_names[source], cause);
 }
 
 bool run_command(int argc, char **argv, struct error *error) {
-    struct run_options options = {0};
-    if (!read_options(argc, argv, &options, error)) return false;
-    struct journal *journal = &options.journal;
-    journal_open(journal, "run", options.label, argc, argv);
-    bool done = sweep_run(&options.sweep, journal, error);
-    warn_of_absent_counters(journal->record, options.sweep.counters);
+    struct run_request request = {0};
+    struct recorder recorder = {0};
+    if (!read_options(argc, argv, &request, &recorder, error)) return false;
+    const struct record *record = recorder_open(&recorder, RECORD_RUN, argc, argv);
+    bool done = sweep_run(&request, &recorder, error);
+    warn_of_absent_counters(record->sweep.cells, request.counters);
     // What was measured is still shown where the record could not be saved.
-    if (json_array_size(field_at(journal->record, "cells")))
-        done = journal_present(journal, options.json, done ? error : &(struct error){0}) && done;
-    done = done && judge_cells(journal->record, error);
-    journal_close(journal);
-    return done;
+    if (record->sweep.cells.count)
+        done = recorder_present(&recorder, done ? error : &(struct error){0}) && done;
+    return done && judge_cells(record->sweep.cells, error);
 }

@@ -1,11 +1,10 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "common/output_file.h"
+#include "common/files.h"
 #include "engine/model/model.h"
-#include "harness/commands.h"
-#include "harness/shared_options.h"
-#include "reports/units.h"
+#include "harness/cli/cli.h"
+#include "reports/render/render.h"
 
 static bool check_space(const struct model *model, const struct output_file *file, struct error *error) {
     uint64_t bytes = model_stats(model).weight_bytes;
@@ -14,7 +13,7 @@ static bool check_space(const struct model *model, const struct output_file *fil
     uint64_t free_bytes = (uint64_t)space.f_bavail * space.f_frsize;
     return bytes <= free_bytes ||
            FAIL(error, STATUS_UNABLE, "%s needs %s, and the disk has %s free; --layers makes it smaller",
-                model->name, bytes_text(bytes).text, bytes_text(free_bytes).text);
+                model->name, bytes_text(bytes), bytes_text(free_bytes));
 }
 
 static bool write_model(const struct model *model, const char *path, bool may_replace, struct error *error) {
@@ -27,8 +26,7 @@ static bool write_model(const struct model *model, const char *path, bool may_re
     if (!output_file_open(&file, path, NULL, error)) return false;
     bool written = check_space(model, &file, error) && synthetic_write(model, fileno(file.stream), error);
     if (!output_file_close(&file, written, error)) return false;
-    fprintf(stderr, "Wrote %s (%s) to %s\n", model->name, bytes_text(model_stats(model).weight_bytes).text,
-            path);
+    fprintf(stderr, "Wrote %s (%s) to %s\n", model->name, bytes_text(model_stats(model).weight_bytes), path);
     return true;
 }
 

@@ -1,7 +1,4 @@
-#include <stdio.h>
-
-#include "harness/commands.h"
-#include "harness/prompt.h"
+#include "harness/cli/session.h"
 
 // printf would take as long as the tokenizer.
 static void print_id(uint32_t id) {

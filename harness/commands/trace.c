@@ -1,42 +1,36 @@
 #include <stdlib.h>
-#include <string.h>
 
-#include "common/memory.h"
-#include "common/output_file.h"
-#include "engine/forward/forward.h"
-#include "harness/commands.h"
-#include "harness/prompt.h"
-#include "harness/session.h"
+#include "common/files.h"
+#include "harness/cli/session.h"
 
 enum { MAX_TRACED_TOKENS = 1 << 20 };
 
-struct recorder {
+struct choice_log {
     struct routing_trace trace;
     const struct hparams *hparams;
     int first_token; // of the pass that is running
 };
 
 static void record_choices(void *state, int layer, int tokens, const int32_t *experts) {
-    const struct recorder *recorder = state;
-    const struct routing_trace *trace = &recorder->trace;
-    size_t row =
-        (size_t)routed_layers_before(recorder->hparams, layer) * trace->tokens + recorder->first_token;
+    const struct choice_log *log = state;
+    const struct routing_trace *trace = &log->trace;
+    size_t row = (size_t)routed_layers_before(log->hparams, layer) * trace->tokens + log->first_token;
     memcpy(trace->choices + row * trace->experts_used, experts,
            sizeof *experts * tokens * trace->experts_used);
 }
 
 // Every token gets logits, or the last layer would route only the last one.
-static bool record(struct session *session, const int32_t *tokens, int window, struct recorder *recorder,
+static bool record(struct session *session, const int32_t *tokens, int window, struct choice_log *log,
                    struct error *error) {
-    int total = recorder->trace.tokens, batch = MIN(session->options.batch, window);
+    int total = log->trace.tokens, batch = MIN(session->options.batch, window);
     if (!session_load(session, (struct context_size){.positions = window, .batch = batch, .outputs = batch},
                       error))
         return false;
-    context_observe(session->context, (struct observer){.routed = record_choices, .state = recorder});
+    context_observe(session->context, (struct observer){.routed = record_choices, .state = log});
     for (int at = 0, count; at < total; at += count) {
         if (at % window == 0) context_truncate(session->context, 0, 0);
         count = MIN(batch, MIN(total - at, window - at % window));
-        recorder->first_token = at;
+        log->first_token = at;
         context_forward(session->context, session->team, &(struct segment){0, count, tokens + at}, 1,
                         OUTPUTS_ALL);
     }
@@ -67,8 +61,8 @@ static void print_summary(const struct routing_trace *trace, const char *path) {
 static bool write_trace(struct session *session, const struct prompt *prompt, int most, int window,
                         const char *path, struct error *error) {
     const struct hparams *hparams = &session->model->hparams;
-    struct recorder recorder = {.hparams = hparams};
-    struct routing_trace *trace = &recorder.trace;
+    struct choice_log log = {.hparams = hparams};
+    struct routing_trace *trace = &log.trace;
     *trace = (struct routing_trace){hparams->experts, hparams->experts_used, routed_layers(hparams),
                                     (int)MIN(prompt->tokens.count, (size_t)most), NULL};
     if (trace->layers < 1)
@@ -78,7 +72,7 @@ static bool write_trace(struct session *session, const struct prompt *prompt, in
         return false;
     trace->choices =
         allocate((size_t)trace->layers * trace->tokens * trace->experts_used, sizeof *trace->choices);
-    bool done = record(session, prompt->tokens.ids, MIN(window, trace->tokens), &recorder, error);
+    bool done = record(session, prompt->tokens.ids, MIN(window, trace->tokens), &log, error);
     if (done) routing_trace_write(trace, out.stream);
     done = output_file_close(&out, done, error);
     if (done) print_summary(trace, path);

@@ -1,14 +1,11 @@
-#include "harness/gate/ci_files.h"
-
-#include <string.h>
-
-#include "common/output_file.h"
-#include "reports/ci_formats.h"
-#include "results/fields.h"
+#include "analysis/regression/regression.h"
+#include "common/files.h"
+#include "harness/gate/gate.h"
+#include "reports/gate/gate.h"
 
 static const struct {
     const char *option, *help;
-    void (*write)(const json_t *record, FILE *file);
+    void (*write)(const struct record *record, FILE *file);
 } formats[CI_FORMAT_COUNT] = {
     {"markdown", "Write a summary for a pull request", cases_write_markdown},
     {"junit", "Write JUnit XML", cases_write_junit},
@@ -35,7 +32,7 @@ bool ci_files_check(const struct ci_files *files, struct error *error) {
     return true;
 }
 
-static bool write_files(const struct ci_files *files, const json_t *record, struct error *error) {
+static bool write_files(const struct ci_files *files, const struct record *record, struct error *error) {
     for (int format = 0; format < CI_FORMAT_COUNT; format++) {
         if (!files->paths[format]) continue;
         struct output_file file;
@@ -46,17 +43,17 @@ static bool write_files(const struct ci_files *files, const json_t *record, stru
     return true;
 }
 
-static bool verdict_passes(const json_t *record, struct error *error) {
-    bool is_open = field_equals(record, "verdict", "inconclusive");
-    if (!is_open && !field_equals(record, "verdict", "slower") && !field_equals(record, "verdict", "failed"))
-        return true;
-    return FAIL(error, is_open ? STATUS_TOO_NOISY : STATUS_FAILED, "%s", field_text(record, "summary"));
-}
-
-bool cases_deliver(struct journal *journal, const struct ci_files *files, bool as_json, struct error *error) {
-    bool finished = journal_finish(journal, as_json, error);
-    return write_files(files, journal->record, finished ? error : &(struct error){0}) && finished &&
-           verdict_passes(journal->record, error);
+bool cases_deliver(struct recorder *recorder, const struct ci_files *files, struct error *error) {
+    struct cases *cases = recorder->record->cases;
+    cases->verdict = record_verdict(recorder->record);
+    cases_explain(recorder->record);
+    recorder->write_text = cases_write_text;
+    bool is_saved = recorder_finish(recorder, error);
+    if (!write_files(files, recorder->record, is_saved ? error : &(struct error){0}) || !is_saved)
+        return false;
+    return cases->verdict > CASE_INCONCLUSIVE ||
+           FAIL(error, cases->verdict == CASE_INCONCLUSIVE ? STATUS_TOO_NOISY : STATUS_FAILED, "%s",
+                cases->summary);
 }
 
 bool percents_check(double margin, double resolution, struct error *error) {

@@ -1,45 +1,71 @@
-#include "harness/run/measure.h"
-
-#include <math.h>
+// Measures one point: every runner in alternation, until their speeds are known well enough.
 #include <stdlib.h>
 
-#include "common/memory.h"
-#include "results/fields.h"
-#include "results/privacy.h"
-#include "runtime/runtime.h"
+#include "harness/run/internal.h"
+#include "results/statistics/statistics.h"
 
 static const double TIGHT_MARGIN = 0.02; // of the interval from the samples alone
 static const double NOISY_SPREAD = 0.05; // between the quartiles
 
-static bool is_running(const struct trial *trial) { return trial->error.status == STATUS_DONE; }
+struct measurements {
+    LIST_OF(struct measurement);
+};
 
-static json_t *new_cell(struct point point, const struct contender *contenders, int index) {
-    const json_t *description = contenders[index].description;
-    json_t *cell = point_describe(point);
-    json_object_update_new(cell, json_pack("{sO? si sO? ss}", "isa", field_at(description, "engine.isa"),
-                                           "contender", index, "engine", field_at(description, "engine.name"),
-                                           "status", "ok"));
+static bool is_running(const struct measurement *measurement) {
+    return measurement->error.status == STATUS_DONE;
+}
+
+static struct cell new_cell(struct point point, struct runners runners, int index) {
+    struct cell cell = BLANK(cell);
+    cell.key = point_key(point, index);
+    cell.engine = runners.values[index].contender.engine.name;
+    cell.isa = runners.values[index].contender.engine.isa;
     return cell;
 }
 
-json_t *unmeasured_cell(struct point point, const struct contender *contenders, int index,
-                        const struct error *cause) {
-    json_t *cell = new_cell(point, contenders, index);
-    json_object_set_new(cell, "status", json_string(cause->status == STATUS_UNABLE ? "skipped" : "failed"));
-    json_object_set_new(cell, "reason", json_without_paths(cause->message));
+struct cell unmeasured_cell(struct point point, struct runners runners, int index,
+                            const struct error *cause) {
+    struct cell cell = new_cell(point, runners, index);
+    cell.status = cause->status == STATUS_UNABLE ? CELL_SKIPPED : CELL_FAILED;
+    cell.reason = without_paths(cause->message);
     return cell;
 }
 
-static double sample_tokens(const struct trial *trial) {
-    return (double)trial->stage->point.tokens * trial->stage->point.parallel;
-}
+static double sample_tokens(struct point point) { return (double)point.tokens * point.parallel; }
 
-static void take_sample(struct trial *trial) {
+static void take_sample(struct measurement *measurement) {
     struct sample sample = {0};
-    if (!trial->contender->engine->sample(trial, &sample)) return;
-    trial->samples = reallocate(trial->samples, trial->speeds.count + 1, sizeof sample);
-    trial->samples[trial->speeds.count] = sample;
-    samples_add(&trial->speeds, sample_tokens(trial) / sample.seconds);
+    if (!measurement->runner->engine->sample(measurement, &sample)) return;
+    measurement->samples = reallocate(measurement->samples, measurement->speeds.count + 1, sizeof sample);
+    measurement->samples[measurement->speeds.count] = sample;
+    LIST_ADD(measurement->speeds, sample_tokens(measurement->at->point) / sample.seconds);
+}
+
+static bool needs_round(struct measurements all, int rounds, double seconds) {
+    int running = 0;
+    FOR_EACH (one, all) running += is_running(one);
+    if (!running) return false;
+    const struct workload *workload = all.values->runner->workload;
+    if (workload->repetitions) return rounds < workload->repetitions;
+    if (rounds < LEAST_ROUNDS) return true;
+    bool are_tight = rounds >= SURE_ROUNDS;
+    FOR_EACH (one, all)
+        if (are_tight && is_running(one))
+            are_tight = estimate_margin(samples_estimate(one->speeds, 0, SOURCE_MEASURED)) < TIGHT_MARGIN;
+    return !are_tight && rounds < MOST_ROUNDS &&
+           seconds + seconds / rounds < workload->cell_seconds * running;
+}
+
+// The order reverses every round, so that a steady drift favours nobody.
+static void run_rounds(struct measurements all, struct progress *progress) {
+    double start = clock_seconds();
+    for (int rounds = 0; needs_round(all, rounds, clock_seconds() - start); rounds++) {
+        for (int turn = 0; turn < all.count; turn++) {
+            struct measurement *next = &all.values[rounds % 2 ? all.count - 1 - turn : turn];
+            if (is_running(next)) take_sample(next);
+        }
+        if (progress) progress_round_done(progress, rounds + 1, (clock_seconds() - start) / (rounds + 1));
+    }
 }
 
 static int compare_seconds(const void *left, const void *right) {
@@ -48,139 +74,82 @@ static int compare_seconds(const void *left, const void *right) {
 }
 
 // The diagnosis is of the middle half, so that it explains the median and not a sample that was interrupted.
-static void sum_middle_samples(struct trial *trial) {
-    int count = trial->speeds.count, outer = (count + 1) / 4;
-    qsort(trial->samples, count, sizeof *trial->samples, compare_seconds);
+static struct timed_work sum_middle_samples(struct measurement *measurement, int *passes) {
+    struct point point = measurement->at->point;
+    int count = measurement->speeds.count, outer = (count + 1) / 4;
+    qsort(measurement->samples, count, sizeof *measurement->samples, compare_seconds);
+    struct timed_work sum = {0};
     for (int index = outer; index < count - outer; index++) {
-        work_add(&trial->timed.work, &trial->samples[index].work, 1);
-        trial->timed.seconds += trial->samples[index].seconds;
-        trial->timed.tokens += sample_tokens(trial);
-        trial->timed.passes += point_passes(trial->stage->point, trial->contender->workload->batch);
+        work_add(&sum.work, &measurement->samples[index].work, 1);
+        sum.seconds += measurement->samples[index].seconds;
+        sum.tokens += sample_tokens(point);
+        *passes += point_passes(point, measurement->runner->workload->batch);
     }
+    return sum;
 }
 
-static bool needs_round(const struct trial *trials, int count, int rounds, double seconds) {
-    const struct workload *workload = trials->contender->workload;
-    int running = 0;
-    bool are_tight = rounds >= SURE_ROUNDS;
-    for (const struct trial *trial = trials; trial < trials + count; trial++) {
-        running += is_running(trial);
-        if (are_tight && is_running(trial))
-            are_tight = estimate_margin(samples_estimate(trial->speeds, 0)) < TIGHT_MARGIN;
-    }
-    if (!running) return false;
-    if (workload->repetitions) return rounds < workload->repetitions;
-    if (rounds < LEAST_ROUNDS) return true;
-    return !are_tight && rounds < MOST_ROUNDS &&
-           seconds + seconds / rounds < workload->cell_seconds * running;
+static unsigned sample_flags(const struct measurement *measurement) {
+    struct samples speeds = measurement->speeds;
+    return samples_drift(speeds) << FLAG_DRIFT |
+           (2 * measurement->contended_samples >= speeds.count) << FLAG_CONTENDED |
+           (samples_spread(speeds) > NOISY_SPREAD) << FLAG_NOISY | (speeds.count == 1) << FLAG_ONE_SAMPLE;
 }
 
-// The order reverses every round, so that a steady drift favours nobody.
-static void run_rounds(struct trial *trials, int count, struct progress *progress) {
-    double start = clock_seconds();
-    for (int rounds = 0; needs_round(trials, count, rounds, clock_seconds() - start); rounds++) {
-        for (int turn = 0; turn < count; turn++) {
-            struct trial *trial = &trials[rounds % 2 ? count - 1 - turn : turn];
-            if (is_running(trial)) take_sample(trial);
-        }
-        if (progress) progress_round_done(progress, rounds + 1, (clock_seconds() - start) / (rounds + 1));
-    }
-}
-
-static json_t *flags_of(const struct trial *trial) {
-    struct samples speeds = trial->speeds;
-
-    const struct {
-        const char *name;
-        bool is_raised;
-    } flags[] = {
-        {"drift", samples_drift(speeds)},
-        {"page_faults", trial->faulted},
-        {"throttled", trial->throttled},
-        {"contended", 2 * trial->contended_samples >= speeds.count},
-        {"noisy", samples_spread(speeds) > NOISY_SPREAD},
-        {"one_sample", speeds.count == 1},
-    };
-    json_t *raised = json_array();
-    for (int index = 0; index < COUNT_OF(flags); index++)
-        if (flags[index].is_raised) json_array_append_new(raised, json_string(flags[index].name));
-    return raised;
-}
-
-// Pairing cancels the host's slow changes, but not where each contender's memory lies: half the noise stays.
-static json_t *ratio_describe(const struct trial *trial, const struct trial *first, double run_noise) {
+// Pairing cancels the host's slow changes, but not where each runner's memory lies: half the noise stays.
+static struct estimate ratio_of(const struct measurement *one, const struct measurement *first,
+                                double run_noise) {
     struct samples ratios = {0};
-    for (int round = 0; round < trial->speeds.count; round++)
-        samples_add(&ratios, trial->speeds.values[round] / first->speeds.values[round]);
-    bool is_modelled = field_equals(trial->cell, "tok_s.source", "modelled") ||
-                       field_equals(first->cell, "tok_s.source", "modelled");
-    double noise = trial->is_unpaired || first->is_unpaired ? M_SQRT2 * run_noise : run_noise / 2;
-    json_t *ratio = samples_describe(ratios, noise, is_modelled ? "modelled" : "measured");
-    samples_free(&ratios);
-    return ratio;
+    for (int round = 0; round < one->speeds.count; round++)
+        LIST_ADD(ratios, one->speeds.values[round] / first->speeds.values[round]);
+    double noise = one->is_unpaired || first->is_unpaired ? M_SQRT2 * run_noise : run_noise / 2;
+    return samples_estimate(ratios, noise,
+                            one->is_modelled || first->is_modelled ? SOURCE_MODELLED : SOURCE_MEASURED);
 }
 
-static json_t *work_describe(const struct timed_cell *timed) {
-    struct operator_work total = work_total(&timed->work);
-    return json_pack("{sf sf ss}", "bytes_per_token", total.bytes / timed->tokens, "operations_per_token",
-                     operations_of(total) / timed->tokens, "source", "derived");
+static void finish_cell(struct measurement *measurement, const struct measurement *first,
+                        struct instruments *instruments) {
+    struct cell *cell = &measurement->cell;
+    double run_noise = measurement->runner->workload->run_noise_percent / 100;
+    cell->tok_s = samples_estimate(measurement->speeds, samples_run_noise(measurement->speeds, run_noise),
+                                   measurement->is_modelled ? SOURCE_MODELLED : SOURCE_MEASURED);
+    if (cell->key.phase == PHASE_DECODE) cell->tok_s_per_sequence = cell->tok_s.median / cell->key.parallel;
+    if (measurement != first && is_running(first)) cell->ratio = ratio_of(measurement, first, run_noise);
+    cell->flags |= sample_flags(measurement);
+
+    int passes = 0;
+    struct timed_work timed = sum_middle_samples(measurement, &passes);
+    struct operator_work total = work_total(&timed.work);
+    cell->work = (struct token_work){total.bytes / timed.tokens, work_operations(total) / timed.tokens,
+                                     SOURCE_DERIVED};
+    measurement->typical_work = timed.work;
+    measurement->runner->engine->end(measurement);
+    if (instruments) instruments_explain(instruments, measurement, &timed, passes);
 }
 
-static void describe_trial(struct trial *trial, const struct trial *first) {
-    json_t *cell = trial->cell;
-    struct point point = trial->stage->point;
-    double run_noise = trial->contender->workload->run_noise_percent / 100;
-    sum_middle_samples(trial);
-    json_object_set_new(
-        cell, "tok_s",
-        samples_describe(trial->speeds, samples_run_noise(trial->speeds, run_noise), trial->source));
-    if (point.phase == PHASE_DECODE)
-        json_object_set_new(cell, "tok_s_per_sequence",
-                            json_real(field_number(cell, "tok_s.median") / point.parallel));
-    if (trial != first && is_running(first))
-        json_object_set_new(cell, "ratio", ratio_describe(trial, first, run_noise));
-    json_object_set_new(cell, "flags", flags_of(trial));
-    json_object_set_new(cell, "work", work_describe(&trial->timed));
-    trial->contender->engine->end(trial);
-}
+void measure_point(const struct placed_point *at, struct runners runners, struct instruments *instruments,
+                   struct progress *progress, struct cells *cells) {
+    struct measurements all = {0};
+    for (int index = 0; index < runners.count; index++)
+        LIST_ADD(all, {&runners.values[index], at, .cell = new_cell(at->point, runners, index)});
 
-// The instruments follow one trial through its samples. They explain the others afterwards.
-static void explain_trials(struct trial *trials, int count, struct instruments *instruments) {
-    for (struct trial *trial = trials; trial < trials + count; trial++)
-        if (trial->instruments)
-            instruments_end_cell(instruments, is_running(trial) ? &trial->timed : NULL, trial->cell);
-    for (struct trial *trial = trials; trial < trials + count; trial++) {
-        if (trial->instruments || !is_running(trial)) continue;
-        instruments_begin_cell(instruments, trial->stage->team, &trial->stage->placement);
-        instruments_end_cell(instruments, &trial->timed, trial->cell);
-    }
-}
+    // The counters follow one runner through its samples, so it is explained first. The others get extra
+    // passes.
+    struct measurement *counted = NULL;
+    FOR_EACH (one, all)
+        if (one->runner->engine->begin(one) && one->context && instruments && !counted) counted = one;
+    if (counted) counted->counters = instruments->counters;
+    run_rounds(all, progress);
+    if (counted && is_running(counted))
+        finish_cell(counted, all.values, instruments);
+    else if (counted)
+        counters_take(counted->counters, at->team, NULL, NULL);
+    FOR_EACH (one, all)
+        if (one != counted && is_running(one)) finish_cell(one, all.values, instruments);
 
-void measure_stage(const struct stage *stage, struct contender *contenders, int count,
-                   struct instruments *instruments, struct progress *progress, json_t *cells) {
-    struct trial *trials = allocate(count, sizeof *trials), *followed = NULL;
-    for (int index = 0; index < count; index++) {
-        struct trial *trial = &trials[index];
-        *trial = (struct trial){&contenders[index], stage, .cell = new_cell(stage->point, contenders, index),
-                                .source = "measured"};
-        if (trial->contender->engine->begin(trial) && !followed && trial->timed.context) followed = trial;
+    FOR_EACH (one, all) {
+        if (!is_running(one))
+            one->cell = unmeasured_cell(at->point, runners, one->cell.key.contender, &one->error);
+        LIST_ADD(*cells, one->cell);
+        free(one->samples);
     }
-    if (instruments && followed) {
-        followed->instruments = instruments;
-        instruments_begin_cell(instruments, stage->team, &stage->placement);
-    }
-    run_rounds(trials, count, progress);
-    for (int index = 0; index < count; index++)
-        if (is_running(&trials[index])) describe_trial(&trials[index], trials);
-    if (instruments) explain_trials(trials, count, instruments);
-    for (int index = 0; index < count; index++) {
-        struct trial *trial = &trials[index];
-        json_array_append_new(cells, is_running(trial)
-                                         ? json_incref(trial->cell)
-                                         : unmeasured_cell(stage->point, contenders, index, &trial->error));
-        json_decref(trial->cell);
-        samples_free(&trial->speeds);
-        free(trial->samples);
-    }
-    free(trials);
 }

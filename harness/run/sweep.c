@@ -1,202 +1,192 @@
-#include "harness/run/sweep.h"
+// A whole run, from its plan to its saved record.
+#include "analysis/evidence/evidence.h"
+#include "harness/cli/session.h"
+#include "harness/run/internal.h"
+#include "probes/machine/machine.h"
+#include "reports/run/run.h"
 
-#include <stdlib.h>
-
-#include "common/memory.h"
-#include "harness/prompt.h"
-#include "harness/run/measure.h"
-#include "probes/machine.h"
-#include "probes/settings.h"
-#include "reports/units.h"
-#include "results/capacity.h"
-#include "results/record.h"
-#include "results/scaling.h"
-#include "runtime/runtime.h"
-
-struct sweep {
+struct live_run {
     struct workload *workload;
-    struct journal *journal;
+    struct recorder *recorder;
     struct topology *topology;
     struct limits limits;
     int cpus; // usable under the quota
     struct prompt prompt;
-    struct lineup lineup;
-    struct points points;
-    struct venue venue;
-    struct instruments *instruments;
-    struct progress progress;
+    struct runners runners;
+    struct points points; // that are still to measure
+    struct run_plan plan;
+    struct instruments instruments;
 };
 
-static bool place(const struct sweep *sweep, struct point point, struct placement *placement,
+static bool place(const struct live_run *run, struct point point, struct placement *placement,
                   struct error *error) {
-    if (!placement_choose(sweep->topology, point.threads, point.smt, sweep->workload->placement, placement,
+    if (!placement_choose(run->topology, point.threads, point.smt, run->workload->placement, placement,
                           error))
         return false;
-    if (point.threads <= sweep->cpus) return true;
+    if (point.threads <= run->cpus) return true;
     placement_free(placement);
     return FAIL(error, STATUS_UNABLE, "%d threads, but the cgroup's quota is %.3g CPUs", point.threads,
-                sweep->limits.cpu_quota);
+                run->limits.cpu_quota);
 }
 
-static void find_venue(struct sweep *sweep) {
-    struct venue *venue = &sweep->venue;
-    *venue =
-        (struct venue){sweep->topology, .points.values = allocate(sweep->points.count, sizeof(struct point))};
-    for (int index = 0; index < sweep->points.count; index++) {
+static struct run_plan plan_for_machine(const struct live_run *run) {
+    struct run_plan plan = {.topology = run->topology};
+    FOR_EACH (point, run->points) {
         struct placement placement;
-        if (!place(sweep, sweep->points.values[index], &placement, &(struct error){0})) continue;
-        venue->points.values[venue->points.count++] = sweep->points.values[index];
-        venue->threads = MAX(venue->threads, placement.threads);
-        venue->nodes = MAX(venue->nodes, placement.nodes);
+        if (!place(run, *point, &placement, &(struct error){0})) continue;
+        LIST_ADD(plan.points, *point);
+        plan.threads = MAX(plan.threads, placement.threads);
         placement_free(&placement);
     }
+    return plan;
 }
 
-static bool read_prompt_file(struct sweep *sweep, const struct lineup_options *options, struct error *error) {
-    sweep->prompt.path = sweep->workload->prompt_file;
-    if (!sweep->prompt.path) return true;
-    if (options->models.count > 1) return FAIL(error, STATUS_BAD_INPUT, "--prompt-file takes one model");
-    sweep->workload->text = &sweep->prompt.tokens;
-    return prompt_open_for(&sweep->prompt, sweep->lineup.contenders->model, ENCODE_ADD_BEGIN, error);
+static bool read_prompt_file(struct live_run *run, int models, struct error *error) {
+    run->prompt.path = run->workload->prompt_file;
+    if (!run->prompt.path) return true;
+    if (models > 1) return FAIL(error, STATUS_BAD_INPUT, "--prompt-file takes one model");
+    run->workload->text = &run->prompt.tokens;
+    return prompt_open_for(&run->prompt, run->runners.values->model, ENCODE_ADD_BEGIN, error);
 }
 
 // Everything that can refuse a run does so here, before any large allocation.
-static bool plan(struct sweep *sweep, const struct sweep_options *options, struct error *error) {
-    if (!lineup_open(&sweep->lineup, options->lineup, sweep->workload, error) ||
-        !read_prompt_file(sweep, &options->lineup, error))
+static bool plan_run(struct live_run *run, const struct run_request *request, struct error *error) {
+    if (!runners_open(&run->runners, request->runners, run->workload, error) ||
+        !read_prompt_file(run, request->runners.models.count, error))
         return false;
-    sweep->topology = topology_open(error);
-    if (!sweep->topology) return false;
-    sweep->limits = limits_read(THIS_MACHINE);
-    sweep->cpus = limits_usable_cpus(&sweep->limits, sweep->topology->cpu_count);
-    bool may_sweep = sweep->lineup.count == 1 && sweep->lineup.contenders->engine == &native_engine;
-    if (!workload_plan(sweep->workload, sweep->topology, sweep->cpus, may_sweep, &sweep->points, error))
-        return false;
-    find_venue(sweep);
-    if (!lineup_fit(&sweep->lineup, &sweep->venue, sweep->limits.budget_bytes, error)) return false;
-    sweep->instruments = instruments_open(sweep->topology, options->counters);
+    run->topology = topology_open(error);
+    if (!run->topology) return false;
+    run->limits = limits_read(THIS_MACHINE);
+    run->cpus = limits_usable_cpus(&run->limits, run->topology->cpu_count);
+    bool may_sweep = run->runners.count == 1 && run->runners.values->engine->has_default_sweep;
+    if (!workload_plan(run->workload, run->topology, run->cpus, may_sweep, &run->points, error)) return false;
+    run->plan = plan_for_machine(run);
+    if (!runners_fit(run->runners, &run->plan, run->limits.budget_bytes, error)) return false;
+    run->instruments =
+        (struct instruments){counters_open(run->topology, request->counters), {.topology = run->topology}};
     return true;
 }
 
-static void describe(const struct sweep *sweep) {
-    json_t *contenders = json_array(), *record = sweep->journal->record;
-    for (int index = 0; index < sweep->lineup.count; index++)
-        json_array_append(contenders, sweep->lineup.contenders[index].description);
-    json_object_update_new(record, json_pack("{sb si so so so sO so s[]}", "complete", false, "seed",
-                                             sweep->workload->seed, "machine",
-                                             machine_describe(sweep->topology, THIS_MACHINE), "settings",
-                                             settings_describe(sweep->topology, THIS_MACHINE), "workload",
-                                             workload_describe(sweep->workload), "model",
-                                             field_at(json_array_get(contenders, 0), "model"), "contenders",
-                                             contenders, "cells"));
-    if (!sweep->topology->is_this_machine) json_object_set_new(record, "simulated_topology", json_true());
+static void describe_contenders(struct runners runners, struct sweep *sweep) {
+    sweep->contenders.count = 0;
+    FOR_EACH (runner, runners) LIST_ADD(sweep->contenders, runner->contender);
+}
+
+static void describe_run(const struct live_run *run, struct record *record) {
+    record->machine = machine_read(run->topology, THIS_MACHINE);
+    record->settings = settings_read(run->topology, THIS_MACHINE);
+    record->sweep.complete = known(false);
+    record->sweep.seed = run->workload->seed;
+    record->sweep.workload = workload_facts_of(run->workload);
+    describe_contenders(run->runners, &record->sweep);
+}
+
+static bool cell_is_at(const struct cell *cell, struct point point) {
+    return keys_differ_only_in(cell->key, point_key(point, 0), BY_CONTENDER);
 }
 
 // Keeps the points that a resumed record lacks. A point with a failed cell is measured again, for all.
-static void drop_finished_points(struct sweep *sweep) {
-    json_t *cells = field_at(sweep->journal->record, "cells");
-    int kept = 0;
-    for (int index = 0; index < sweep->points.count; index++) {
-        struct point point = sweep->points.values[index];
-        int finished = 0;
-        for (size_t cell = 0; cell < json_array_size(cells); cell++)
-            finished += !field_equals(json_array_get(cells, cell), "status", "failed") &&
-                        cell_is_at(json_array_get(cells, cell), point);
-        if (finished == sweep->lineup.count) continue;
-        for (size_t cell = json_array_size(cells); cell-- > 0;)
-            if (cell_is_at(json_array_get(cells, cell), point)) json_array_remove(cells, cell);
-        sweep->points.values[kept++] = point;
+static void drop_finished_points(struct live_run *run, struct cells *cells) {
+    struct points left = {0};
+    FOR_EACH (point, run->points) {
+        int finished = 0, kept = 0;
+        FOR_EACH (cell, *cells) finished += cell->status != CELL_FAILED && cell_is_at(cell, *point);
+        if (finished == run->runners.count) continue;
+        LIST_ADD(left, *point);
+        FOR_EACH (cell, *cells)
+            if (!cell_is_at(cell, *point)) cells->values[kept++] = *cell;
+        cells->count = kept;
     }
-    sweep->points.count = kept;
+    run->points = left;
 }
 
-static void announce(struct sweep *sweep) {
-    const char *name = NULL;
-    json_t *entry = NULL;
-    json_object_foreach (field_at(sweep->journal->record, "settings"), name, entry) {
-        if (*field_text(entry, "problem"))
-            progress_say(&sweep->progress, "Warning (%s): %s", name, field_text(entry, "problem"));
-    }
-    for (int contender = 0; contender < sweep->lineup.count; contender++) {
-        size_t index = 0;
-        json_array_foreach (field_at(sweep->lineup.contenders[contender].description, "engine.warnings"),
-                            index, entry)
-            progress_say(&sweep->progress, "Warning: %s", json_string_value(entry));
-    }
+static void announce(const struct live_run *run, struct settings settings) {
+    FOR_EACH (setting, settings)
+        if (*setting->problem) text_print(stderr, "Warning (%s): %s", setting->name, setting->problem);
+    FOR_EACH (runner, run->runners)
+        FOR_EACH (warning, runner->contender.engine.warnings) text_print(stderr, "Warning: %s", *warning);
 }
 
 // Loading is not timed, so it uses every core.
-static bool load(struct sweep *sweep, struct error *error) {
-    if (!sweep->points.count || !sweep->venue.points.count) return true;
-    struct placement placement =
-        placement_any(sweep->topology, MIN(sweep->topology->core_count, sweep->cpus));
-    struct team *team = team_create(sweep->topology, &placement, error);
+static bool load(const struct live_run *run, struct error *error) {
+    if (!run->points.count || !run->plan.points.count) return true;
+    struct placement placement = placement_any(run->topology, MIN(run->topology->core_count, run->cpus));
+    struct team *team = team_create(run->topology, &placement, error);
     bool loaded = team != NULL;
-    for (int index = 0; loaded && index < sweep->lineup.count; index++) {
-        struct contender *contender = &sweep->lineup.contenders[index];
-        const json_t *model = field_at(contender->description, "model");
-        progress_say(&sweep->progress, "Preparing %s (%s%s) for %s", field_text(model, "name"),
-                     bytes_text(field_number(model, "weight_bytes")).text,
-                     field_is_true(model, "folded") ? ", folded" : "",
-                     field_text(contender->description, "engine.name"));
-        loaded = contender->engine->load(contender, team, error);
+    FOR_EACH (runner, run->runners) {
+        if (!loaded) break;
+        const struct model_facts *model = &runner->contender.model;
+        text_print(stderr, "Preparing %s (%s%s) for %s", model->name, bytes_text(model->weight_bytes),
+                   model->folded.is_true ? ", folded" : "", runner->contender.engine.name);
+        loaded = runner->engine->load(runner, team, error);
     }
     if (team) team_destroy(team);
     placement_free(&placement);
     return loaded;
 }
 
-static void measure_point(struct sweep *sweep, struct point point, json_t *cells) {
-    struct stage stage = {.point = point};
+static void add_cells(struct live_run *run, struct point point, struct progress *progress,
+                      struct record *record) {
+    struct placed_point at = {.point = point};
     struct error cause;
-    bool is_placed = place(sweep, point, &stage.placement, &cause);
-    if (is_placed) stage.team = team_create(sweep->topology, &stage.placement, &cause);
-    if (stage.team) {
-        measure_stage(&stage, sweep->lineup.contenders, sweep->lineup.count, sweep->instruments,
-                      &sweep->progress, cells);
-        if (sweep->journal->out && point.threads == sweep->venue.threads)
-            instruments_add_ladder(sweep->instruments, stage.team, &stage.placement, sweep->journal->record);
-        team_destroy(stage.team);
+    bool is_placed = place(run, point, &at.placement, &cause);
+    if (is_placed) at.team = team_create(run->topology, &at.placement, &cause);
+    if (at.team) {
+        measure_point(&at, run->runners, &run->instruments, progress, &record->sweep.cells);
+        // The report draws the cache ladder, which takes about a second.
+        if (run->recorder->out && point.threads == run->plan.threads && !record->ladder.rungs.count)
+            record->ladder = ceilings_ladder(&run->instruments.memo, at.team, &at.placement);
+        team_destroy(at.team);
     }
-    for (int index = 0; !stage.team && index < sweep->lineup.count; index++)
-        json_array_append_new(cells, unmeasured_cell(point, sweep->lineup.contenders, index, &cause));
-    if (is_placed) placement_free(&stage.placement);
+    for (int index = 0; !at.team && index < run->runners.count; index++)
+        LIST_ADD(record->sweep.cells, unmeasured_cell(point, run->runners, index, &cause));
+    if (is_placed) placement_free(&at.placement);
 }
 
-static bool measure_points(struct sweep *sweep, struct error *error) {
-    json_t *record = sweep->journal->record, *cells = field_at(record, "cells");
-    for (int index = 0; index < sweep->points.count; index++) {
-        size_t first = json_array_size(cells);
-        progress_begin_point(&sweep->progress, index);
-        measure_point(sweep, sweep->points.values[index], cells);
-        json_object_set_new(record, "scaling", scaling_describe(cells));
-        json_object_set_new(record, "capacity", capacity_describe(cells, sweep->workload->latency_ms));
-        json_object_set_new(record, "complete", json_boolean(index + 1 == sweep->points.count));
-        bool saved = journal_save(sweep->journal, error);
-        progress_end_point(&sweep->progress, json_array_get(cells, first));
-        if (!saved) return false;
-    }
+// Each save has findings of its own. Those that the next will replace are freed, or they would grow with the
+// square of the points; but the first save keeps the record's path.
+static bool save_with_findings(struct recorder *recorder, bool is_first, bool is_last, struct error *error) {
+    struct sweep *sweep = &recorder->record->sweep;
+    const void *mark = kept_mark();
+    sweep->complete = known(is_last);
+    sweep->scaling = scalings_find(sweep->cells);
+    FOR_EACH (scaling, sweep->scaling) scaling->summary = scaling_summary(scaling);
+    sweep->capacity = capacities_find(sweep->cells, sweep->workload.latency_target_ms);
+    if (!recorder_save(recorder, error)) return false;
+    if (is_first || is_last) return true;
+    sweep->scaling = (struct scalings){0};
+    sweep->capacity = (struct capacities){0};
+    kept_release(mark);
     return true;
 }
 
-static bool measure(struct sweep *sweep, struct error *error) {
-    describe(sweep);
-    if (!journal_begin(sweep->journal, error)) return false;
-    drop_finished_points(sweep);
-    sweep->progress = (struct progress){sweep->workload, sweep->lineup.contenders->model, sweep->points,
-                                        .contenders = sweep->lineup.count};
-    announce(sweep);
-    return load(sweep, error) && measure_points(sweep, error);
+static bool measure_points(struct live_run *run, struct error *error) {
+    struct record *record = run->recorder->record;
+    describe_run(run, record);
+    if (!recorder_begin(run->recorder, error)) return false;
+    bool is_resumed = *record->path;
+    drop_finished_points(run, &record->sweep.cells);
+    announce(run, record->settings);
+    if (!load(run, error)) return false;
+    if (!is_resumed) describe_contenders(run->runners, &record->sweep); // now with their pages
+
+    struct progress progress = {run->runners, .points = run->points};
+    bool saved = true;
+    for (int index = 0; saved && index < run->points.count; index++) {
+        int first = record->sweep.cells.count;
+        progress_begin_point(&progress, index);
+        add_cells(run, run->points.values[index], &progress, record);
+        saved = save_with_findings(run->recorder, index == 0, index + 1 == run->points.count, error);
+        progress_end_point(&progress, &record->sweep.cells.values[first]);
+    }
+    return saved;
 }
 
-bool sweep_run(struct sweep_options *options, struct journal *journal, struct error *error) {
-    struct sweep sweep = {.workload = &options->workload, .journal = journal};
-    bool done = plan(&sweep, options, error) && measure(&sweep, error);
-    if (sweep.instruments) instruments_close(sweep.instruments);
-    lineup_close(&sweep.lineup);
-    prompt_close(&sweep.prompt);
-    free(sweep.points.values);
-    free(sweep.venue.points.values);
-    if (sweep.topology) topology_close(sweep.topology);
+bool sweep_run(struct run_request *request, struct recorder *recorder, struct error *error) {
+    struct live_run run = {.workload = &request->workload, .recorder = recorder};
+    bool done = plan_run(&run, request, error) && measure_points(&run, error);
+    runners_close(run.runners);
+    prompt_close(&run.prompt);
+    if (run.topology) topology_close(run.topology);
     return done;
 }

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "common/output_file.h"
+#include "common/files.h"
 #include "engine/text/text.h"
 #include "tests/support/support.h"
 

@@ -22,7 +22,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    target->run(bytes, size);
+    fuzz_run(target, bytes, size);
     return 0;
 }
 

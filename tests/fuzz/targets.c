@@ -6,23 +6,20 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/input_file.h"
-#include "common/memory.h"
+#include "analysis/claims/claims.h"
+#include "analysis/fleet/fleet.h"
+#include "analysis/regression/regression.h"
+#include "common/files.h"
 #include "engine/forward/forward.h"
-#include "engine/model/model.h"
-#include "engine/text/vocabulary.h"
-#include "harness/shared_options.h"
-#include "probes/likwid.h"
-#include "reports/cells.h"
-#include "reports/probe_tables.h"
+#include "engine/text/text.h"
+#include "harness/cli/cli.h"
+#include "probes/counters/internal.h"
+#include "reports/fleet/fleet.h"
+#include "reports/gate/gate.h"
+#include "reports/probe/probe.h"
 #include "reports/report.h"
-#include "reports/text.h"
-#include "results/case_times.h"
-#include "results/claim.h"
-#include "results/fleet.h"
-#include "results/import.h"
-#include "results/record.h"
-#include "results/record_comparison.h"
+#include "reports/run/run.h"
+#include "results/import/import.h"
 
 static void require(bool holds, const char *promise) {
     if (holds) return;
@@ -108,40 +105,60 @@ static bool tokenize(const uint8_t *bytes, size_t size) {
 }
 
 // The record again, as if a later commit had made it, so that there is a comparison and a history.
-static void add_successor(json_t *records, const json_t *record) {
-    json_t *later = json_deep_copy(record), *comparison = record_new("compare");
-    json_t *owner = field_at(later, "head.build") ? field_at(later, "head") : later;
-    json_object_set_new(owner, "build", json_pack("{ss}", "commit", "later"));
-    if (record_has_times(record))
-        records_compare(record, later, (struct comparison_rule){1, 10, 2}, comparison);
-    json_array_append_new(records, later);
-    json_array_append_new(records, comparison);
+static void add_successor(struct records *records, const struct record *record) {
+    struct record *later = KEEP(*(struct record *)record), *comparison = record_new(RECORD_COMPARE);
+    later->build.commit = "later";
+    if (later->cases) {
+        later->cases = KEEP(*later->cases);
+        later->cases->sides[HEAD].build.commit = "later";
+    }
+    LIST_ADD(*records, later);
+    if (!record_has_times(record)) return;
+    comparison->cases->margin_percent = 1;
+    comparison->cases->resolution_percent = 10;
+    comparison->cases->run_noise_percent = 2;
+    records_compare(record, later, comparison);
+    cases_explain(comparison);
+    LIST_ADD(*records, comparison);
+}
+
+// Three nodes that all gave this record.
+static void add_fleet(struct records *records, const struct record *record) {
+    struct records nodes = {0};
+    for (const char *const *host = TEXTS("a", "b", "c"); *host; host++) {
+        struct record *node = KEEP(*(struct record *)record);
+        node->host = *host;
+        LIST_ADD(nodes, node);
+    }
+    struct record *fleet = record_new(RECORD_FLEET);
+    fleet->fleet = keep(1, sizeof *fleet->fleet);
+    fleet->fleet->tolerance_percent = 5;
+    fleet_analyse(nodes, fleet);
+    fleet_explain(fleet);
+    REQUIRE(fleet->fleet->nodes.count == 3);
+    LIST_ADD(*records, fleet);
 }
 
 static bool render_record(const uint8_t *bytes, size_t size) {
     struct error error = {0};
-    json_t *record = record_load(as_file(bytes, size), &error);
+    struct record *record = record_load(as_file(bytes, size), &error);
     if (!record) return refused(&error);
-    json_t *fleet = record_new("fleet"), *unreadable = json_array();
-    json_t *nodes = json_pack("{s[O] s[O] s[O]}", "a", record, "b", record, "c", record);
-    fleet_analyse(fleet, nodes, unreadable, 5);
-    REQUIRE(json_array_size(field_at(fleet, "fleet.nodes")) == 3);
-    json_decref(nodes);
-    json_decref(unreadable);
-    json_t *records = json_pack("[oo]", fleet, record);
-    add_successor(records, record);
+    struct records records = {0};
+    if (record_describes_node(record)) add_fleet(&records, record);
+    LIST_ADD(records, record);
+    add_successor(&records, record);
     FILE *nowhere = fopen("/dev/null", "we");
-    record_write_text(record, TABLE_TERMINAL, nowhere);
-    if (field_equals(record, "kind", "probe")) probe_tables_write(record, TABLE_TERMINAL, nowhere);
+    sweep_write_text(record, TABLE_TERMINAL, nowhere);
+    if (record->kind == RECORD_PROBE) probe_write(record, TABLE_TERMINAL, nowhere);
     cells_write_csv(records, nowhere);
     // Plots are scripted but not drawn, and the complaint about that is dropped.
     setenv("PATH", "/nonexistent", 1);
     FILE *messages = stderr;
     stderr = nowhere;
-    report_write(records, (enum table_format[]){TABLE_HTML, TABLE_MARKDOWN, TABLE_CSV}[size % 3], nowhere);
+    report_write(records, (enum report_format[]){REPORT_HTML, REPORT_MARKDOWN, REPORT_CSV}[size % 3],
+                 nowhere);
     stderr = messages;
     fclose(nowhere);
-    json_decref(records);
     return true;
 }
 
@@ -149,32 +166,26 @@ static bool render_record(const uint8_t *bytes, size_t size) {
 static bool import_bench_output(const uint8_t *bytes, size_t size) {
     struct error error = {0};
     char *text = file_read_text(as_file(bytes, size), &error);
-    json_t *record = record_new("import");
-    bool imported = text && import_text(record, text, (struct import_facts){.source = "published"}, &error);
-    if (imported) {
-        char *saved = json_dumps(record, JSON_COMPACT);
-        REQUIRE(saved);
-        json_t *loaded = record_load(as_file(saved, strlen(saved)), &error);
-        REQUIRE(json_array_size(field_at(loaded, "cells")) > 0);
-        json_decref(loaded);
-        free(saved);
-    }
-    json_decref(record);
+    struct record *record = record_new(RECORD_IMPORT);
+    bool imported =
+        text && import_text(record, text, (struct import_facts){.source = SOURCE_PUBLISHED}, &error);
     free(text);
-    return imported || refused(&error);
+    if (!imported) return refused(&error);
+    struct text_stream saved;
+    record_print(record, text_stream_open(&saved));
+    const struct record *loaded = record_parse(text_stream_finish(&saved), "saved", &error);
+    REQUIRE(loaded && loaded->sweep.cells.count > 0);
+    return true;
 }
 
 // Quotes and published runs go through the same reader, with other columns.
 static bool read_claims(const uint8_t *bytes, size_t size) {
     struct error error = {0};
-    json_t *rows = json_array(), *row = NULL;
-    bool is_read = claim_rows_add_file(rows, as_file(bytes, size), &error);
-    if (is_read) claim_rows_name(rows);
-    size_t index = 0;
-    json_array_foreach (is_read ? rows : NULL, index, row)
-        REQUIRE(*field_text(row, "id") && claim_read(row, &(struct claim){0}, &error));
-    json_decref(rows);
-    return is_read || refused(&error);
+    struct claims claims = {0};
+    if (!claims_add(&claims, as_file(bytes, size), &error)) return refused(&error);
+    claims_name(claims);
+    FOR_EACH (claim, claims) REQUIRE(*claim->id);
+    return true;
 }
 
 static bool read_likwid_output(const uint8_t *bytes, size_t size) {
@@ -184,7 +195,7 @@ static bool read_likwid_output(const uint8_t *bytes, size_t size) {
     bool any_is_read = false;
     for (int group = 0; group < COUNT_OF(groups); group++) {
         double counts[QUANTITY_COUNT] = {0};
-        if (!likwid_parse(text, groups[group], counts, &(struct error){0})) continue;
+        if (!likwid_parse(text, groups[group], counts, &(struct obstacle){0})) continue;
         any_is_read = true;
         for (int quantity = 0; quantity < QUANTITY_COUNT; quantity++)
             REQUIRE(isfinite(counts[quantity]) && counts[quantity] >= 0);
@@ -226,7 +237,6 @@ static bool parse_options(const uint8_t *bytes, size_t size) {
     for (int index = 0; index < sizes.count; index++)
         REQUIRE(sizes.values[index] >= 1 && sizes.values[index] <= INT64_MAX);
     for (int index = 0; index < types.count; index++) REQUIRE(types.values[index] < KV_TYPE_COUNT);
-    option_lists_free();
     free(text);
     return parsed;
 }
@@ -242,3 +252,10 @@ const struct fuzz_target fuzz_targets[] = {
     {"claims", read_claims, false},
     {0},
 };
+
+bool fuzz_run(const struct fuzz_target *target, const uint8_t *bytes, size_t size) {
+    const void *mark = kept_mark();
+    bool accepted = target->run(bytes, size);
+    kept_release(mark);
+    return accepted;
+}

@@ -17,3 +17,6 @@ size_t mutate_bytes(uint8_t *bytes, size_t size, size_t capacity, uint64_t seed)
 
 // Replaces or removes one value and keeps the text JSON. Returns 0 where that cannot be done.
 size_t mutate_json(uint8_t *bytes, size_t size, size_t capacity, uint64_t seed);
+
+// Runs the target, and frees what it kept.
+bool fuzz_run(const struct fuzz_target *target, const uint8_t *bytes, size_t size);

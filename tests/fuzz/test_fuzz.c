@@ -20,7 +20,7 @@ static bool run_changed(const struct fuzz_target *target, const char *path, uint
         size = changed ? changed : mutate_bytes(bytes, size, capacity, choice);
     }
     bytes = reallocate(bytes, size, 1);
-    bool accepted = target->run(bytes, size);
+    bool accepted = fuzz_run(target, bytes, size);
     free(bytes);
     return accepted;
 }
@@ -32,7 +32,7 @@ static void changed_input_is_read_or_refused(void **state) {
     assert_int_equal(glob(kept_text("tests/fuzz/seeds/%s/*", target->name), 0, NULL, &seeds), 0);
     for (size_t index = 0, size = 0; index < seeds.gl_pathc; index++) {
         const char *path = seeds.gl_pathv[index], *bytes = file_contents(path, &size);
-        if (target->run((const uint8_t *)bytes, size) == (strstr(path, "/refused-") != NULL))
+        if (fuzz_run(target, (const uint8_t *)bytes, size) == (strstr(path, "/refused-") != NULL))
             fail_msg("%s got the wrong answer", path);
     }
     const char *asked = getenv("TRIALS");

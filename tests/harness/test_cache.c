@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "common/work.h"
-#include "results/fields.h"
 #include "tests/support/support.h"
 
 #define KIMI "-m", "kimi-k2.5:q4_k_s"

@@ -1,6 +1,5 @@
 // `moebench claims`: the built-in set, users' files and single claims.
 #include "common/error.h"
-#include "results/verdict.h"
 #include "tests/support/support.h"
 
 #define KIMI "--cpu", "epyc-9175f", "-m", "kimi-k2.5:q4_k_s", "--engine", "llama.cpp"
@@ -38,10 +37,10 @@ static void no_published_run_is_impossible(void **state) {
     json_array_foreach (field_at(json_array_get(records, 0), "claims"), index, claim) {
         assert_true(*field_text(claim, "reason"));
         if (!field_equals(claim, "origin", "published")) continue;
-        if (verdict_of(claim) == VERDICT_IMPOSSIBLE)
+        if (field_equals(claim, "verdict", "impossible"))
             fail_msg("%s: %s", field_text(claim, "id"), field_text(claim, "reason"));
         judged += field_equals(claim, "grade", "A") && ceiling_of(claim) > 0;
-        doubted += verdict_of(claim) == VERDICT_IMPLAUSIBLE;
+        doubted += field_equals(claim, "verdict", "implausible");
     }
     assert_in_range(judged, 30, INT32_MAX);
     assert_in_range(doubted, 0, judged / 10);
@@ -153,8 +152,8 @@ static void bad_input_names_its_cause(void **state) {
         {"cpu,model,ttft_ms\na,b,9\n", "ttft_ms needs prompt_tokens"},
         {"cpu,decode_tps,basis\na,3,both\n", "total or per-stream"},
         {"cpu,decode_tps,sockets\na,3,128\n", "128 sockets"},
-        {"quantity,value\nweight,3\n", "unknown quantity 'weight'"},
-        {"quantity,value,unit\nweight_bytes,3,kg\n", "the unit is 'kg'"},
+        {"quantity,value\nweight,3\n", "quantity: 'weight' is not one of parameters"},
+        {"quantity,value,unit\nweight_bytes,3,kg\n", "unit: 'kg' is not one of MB"},
     };
     for (int index = 0; index < COUNT_OF(files); index++)
         assert_refused(MOEBENCH("claims", scratch_text("bad.csv", files[index][0])), STATUS_BAD_INPUT,

@@ -1,7 +1,7 @@
 // The analysis of a folder of records. scripts/check-fleet tests the jobs, against Slurm.
 #include <stdlib.h>
 
-#include "results/record.h"
+#include "results/kinds/probe.h"
 #include "tests/support/support.h"
 
 static const char *rack;
@@ -11,35 +11,41 @@ static void new_rack(void) {
     rack = scratch_path(kept_text("rack%d", racks++));
 }
 
-static json_t *probe(double gbs) {
-    json_t *record = record_new("probe");
-    json_object_update_new(record, json_pack("{s{ss si} s[{si sf sf}]}", "machine", "cpu", "X", "cores", 16,
-                                             "ceilings", "cores", 16, "read_gbs", gbs, "int8_gops", 1000.0));
+static struct record *released(const char *name) {
+    struct record *record =
+        record_load(kept_text("tests/release/0.1.0/records/%s.json", name), &(struct error){0});
+    assert_non_null(record);
+    record->path = record->host = "";
+    record->machine.cpu = "X";
+    record->machine.cores = 16;
+    record->settings.count = 0;
     return record;
 }
 
-static json_t *run(double speed, double high) {
-    json_t *record = probe(1);
-    json_object_del(record, "ceilings");
-    json_object_update_new(record,
-                           json_pack("{ss sb s[{ss ss si si s{sf sf ss}}]}", "kind", "run", "complete", true,
-                                     "cells", "status", "ok", "phase", "decode", "tokens", 8, "cores", 16,
-                                     "tok_s", "median", speed, "high", high, "source", "measured"));
+static struct record *probe_of(const char *host, const char *cpu, int cores, double gbs) {
+    struct record *record = released("probe");
+    record->host = host;
+    record->machine.cpu = cpu;
+    record->machine.cores = cores;
+    struct survey *survey = &record->probe->survey;
+    survey->ceilings.count = 1;
+    survey->l3_domains.count = survey->nodes.count = 0;
+    survey->ceilings.values->cores = cores;
+    survey->ceilings.values->read_gbs = gbs;
     return record;
 }
 
-static json_t *with(json_t *record, const char *changes) {
-    json_t *object = json_loads(changes, 0, NULL);
-    assert_int_equal(json_object_update_recursive(record, object), 0);
-    json_decref(object);
+static struct record *probe(double gbs) { return probe_of("", "X", 16, gbs); }
+
+static struct record *run(double speed, double high) {
+    struct record *record = released("run-sweep");
+    record->sweep.cells.count = 1;
+    record->sweep.cells.values->tok_s = estimate_of(speed, speed, high, SOURCE_MEASURED);
     return record;
 }
 
-static void put(const char *folder, json_t *record) {
-    char *path = record_save_new(record, kept_text("%s/%s", rack, folder), &(struct error){0});
-    assert_non_null(path);
-    free(path);
-    json_decref(record);
+static void put(const char *folder, struct record *record) {
+    assert_true(record_save(record, kept_text("%s/%s", rack, folder), &(struct error){0}));
 }
 
 #define RACK_OF(...) rack_of((const double[]){__VA_ARGS__, 0})
@@ -57,10 +63,7 @@ static const char *judged(int status) {
 static void the_slow_node_is_named_with_its_ceiling_and_a_cause(void **state) {
     (void)state;
     RACK_OF(500, 505, 495, 498, 600);
-    put("n6",
-        with(
-            probe(400),
-            "{\"machine\": {\"cores\": 8}, \"ceilings\": [{\"cores\": 8, \"read_gbs\": 400, \"int8_gops\": 1000}]}"));
+    put("n6", probe_of("", "X", 8, 400));
     const char *text = judged(STATUS_FAILED);
     assert_contains(text, "n6    outlier  20% slower: memory bandwidth, all cores: 400 GB/s against 499");
     assert_contains(text, "cores: 8, where most have 16");
@@ -96,9 +99,8 @@ static void one_slow_cell_of_a_sweep_is_chance_and_two_are_a_fault(void **state)
         new_rack();
         for (int depth = 0; depth < 6; depth++)
             for (int node = 0; node < 3; node++) {
-                json_t *record = node == 0 && depth < slow_cells ? run(80, 84) : run(100, 104);
-                json_object_set_new(json_array_get(field_at(record, "cells"), 0), "depth",
-                                    json_integer(depth));
+                struct record *record = node == 0 && depth < slow_cells ? run(80, 84) : run(100, 104);
+                record->sweep.cells.values->key.depth = depth;
                 put(kept_text("n%d", node), record);
             }
         judged(slow_cells == 1 ? STATUS_DONE : STATUS_FAILED);
@@ -108,10 +110,24 @@ static void one_slow_cell_of_a_sweep_is_chance_and_two_are_a_fault(void **state)
 static void only_like_cpus_are_compared(void **state) {
     (void)state;
     RACK_OF(500, 500);
-    put("old1", with(probe(100), "{\"machine\": {\"cpu\": \"Y\"}}"));
+    put("old1", probe_of("", "Y", 16, 100));
     assert_contains(judged(STATUS_FAILED), "unmatched");
-    put("old2", with(probe(100), "{\"machine\": {\"cpu\": \"Y\"}}"));
+    put("old2", probe_of("", "Y", 16, 100));
     judged(STATUS_DONE);
+}
+
+static void a_gib_of_memory_is_no_difference(void **state) {
+    (void)state;
+    static const uint64_t gib[] = {768, 768, 768, 767, 704};
+    new_rack();
+    for (int node = 0; node < COUNT_OF(gib); node++) {
+        struct record *record = probe(500);
+        record->machine.memory_bytes = gib[node] << 30;
+        put(kept_text("n%d", node), record);
+    }
+    const char *text = judged(STATUS_DONE);
+    assert_contains(text, "GiB of memory: 704, where most have 768");
+    assert_null(strstr(text, "767"));
 }
 
 static void a_damaged_or_missing_record_loses_no_other(void **state) {
@@ -129,9 +145,9 @@ static void a_damaged_or_missing_record_loses_no_other(void **state) {
 static void one_folder_names_nodes_by_host_and_reports_them_as_text(void **state) {
     (void)state;
     new_rack();
-    put(".", with(probe(500), "{\"host\": \"a\"}"));
-    put(".", with(probe(500), "{\"host\": \"b\"}"));
-    put(".", with(probe(300), "{\"host\": \"<i>\"}"));
+    put(".", probe_of("a", "X", 16, 500));
+    put(".", probe_of("b", "X", 16, 500));
+    put(".", probe_of("<i>", "X", 16, 300));
     assert_int_equal(MOEBENCH("fleet", rack, "--out", scratch_path("out")).status, STATUS_FAILED);
     const char *page = file_contents(scratch_path("out/report.html"), NULL);
     assert_contains(page, "<td>&#60;i&#62;</td><td>outlier</td>");
@@ -160,6 +176,7 @@ int main(void) {
         cmocka_unit_test(a_speed_stands_out_only_past_its_interval),
         cmocka_unit_test(one_slow_cell_of_a_sweep_is_chance_and_two_are_a_fault),
         cmocka_unit_test(only_like_cpus_are_compared),
+        cmocka_unit_test(a_gib_of_memory_is_no_difference),
         cmocka_unit_test(a_damaged_or_missing_record_loses_no_other),
         cmocka_unit_test(one_folder_names_nodes_by_host_and_reports_them_as_text),
         cmocka_unit_test(mistakes_are_refused_before_any_job),

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "common/process.h"
-#include "results/fields.h"
 #include "tests/support/support.h"
 
 static const char *script(const char *name, const char *text) {
@@ -129,7 +128,7 @@ static void bad_input_is_refused(void **state) {
     assert_refused(GATE(base, script("head", "echo '{\"protocol\": 2}'"), NULL), 2,
                    "version 2 of the worker protocol");
     assert_refused(GATE(base, script("head", "echo hello"), NULL), 2, "neither a moebench");
-    assert_refused(GATE(scratch_path("absent"), base, NULL), 2, "absent: cannot be run: No such file");
+    assert_refused(GATE(scratch_path("absent"), base, NULL), 2, "cannot run absent: No such file");
     assert_refused(GATE(base, build("head", "other", ""), NULL), 2, "share none of the cases");
     assert_refused(GATE(base, base, "--cases", "two*"), 2, "no case matches 'two*'");
     assert_refused(GATE(base, base, "--head-flags", "-fa 0"), 2, "takes no flags");
@@ -152,6 +151,17 @@ static void each_llama_bench_gets_its_own_flags(void **state) {
     json_decref(record);
     assert_refused(GATE(build("base", "one", ""), peer, "-m", tiny_model(), "-t", "1"), 2,
                    "one side is a llama-bench");
+}
+
+static void a_simulated_topology_is_warned_of(void **state) {
+    (void)state;
+    setenv("HWLOC_SYNTHETIC", "pack:1 numa:1 l3:1(size=1048576) core:2 pu:1", 1);
+    struct outcome gate = MOEBENCH("gate", "--base", build("base", "one", ""), "--head",
+                                   build("head", "one", "")),
+                   kernels = MOEBENCH("kernels", "--cases", "blend/*/hot", "-r", "1");
+    unsetenv("HWLOC_SYNTHETIC");
+    assert_contains(gate.out, "topology was simulated");
+    assert_contains(kernels.out, "topology was simulated");
 }
 
 // The requests are spelt out, since gates of other commits send them.
@@ -200,6 +210,7 @@ int main(void) {
         cmocka_unit_test(a_broken_base_is_not_blamed_on_the_head),
         cmocka_unit_test(bad_input_is_refused),
         cmocka_unit_test(each_llama_bench_gets_its_own_flags),
+        cmocka_unit_test(a_simulated_topology_is_warned_of),
         cmocka_unit_test(the_worker_speaks_protocol_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,4 @@
 // `inspect` and `synth`, end to end.
-#include "results/record.h"
 #include "tests/support/support.h"
 
 static void kimi_has_the_published_cache(void **state) {
@@ -23,11 +22,13 @@ static void a_model_that_does_not_fit_says_so(void **state) {
 
 static void a_written_model_is_the_described_one(void **state) {
     (void)state;
-    static const char *const sizes[] = {
-        "parameters", "weight_bytes", "bytes_by_type", "kv_bytes", "bytes_per_token", "operators", NULL};
+    static const char *const sizes[] = {"parameters", "weight_bytes",    "bytes_by_type",
+                                        "kv_bytes",   "bytes_per_token", "operators"};
     json_t *described = outcome_json(MOEBENCH("inspect", "-m", tiny_model(), "-d", "100", "--json"));
     json_t *written = outcome_json(MOEBENCH("inspect", "-m", tiny_model_file(), "-d", "100", "--json"));
-    assert_true(field_number(written, "bytes_per_token") > 0 && fields_match(described, written, sizes));
+    assert_true(field_number(written, "bytes_per_token") > 0);
+    for (int index = 0; index < COUNT_OF(sizes); index++)
+        assert_true(json_equal(field_at(described, sizes[index]), field_at(written, sizes[index])));
     json_decref(described);
     json_decref(written);
 }

@@ -3,21 +3,17 @@
 #include <stdlib.h>
 
 #include "engine/model/model.h"
-#include "harness/gate/kernel_cases.h"
-#include "harness/gate/kernel_timer.h"
-#include "harness/gate/private_code.h"
-#include "kernels/kernels.h"
-#include "results/fields.h"
+#include "harness/gate/gate.h"
+#include "harness/microbench/microbench.h"
 #include "tests/support/support.h"
 
 static struct kernel_cases cases;
 static const struct kernels *sound;
 
 static const struct kernel_case *named(const char *name) {
-    for (int index = 0; index < cases.count; index++)
-        if (!strcmp(cases.values[index].name, name)) return &cases.values[index];
-    fail_msg("no case is named %s", name);
-    return cases.values;
+    const struct kernel_case *found = LIST_NAMED(cases, name);
+    if (!found) fail_msg("no case is named %s", name);
+    return found ? found : cases.values;
 }
 
 static void shapes_are_the_catalogues(void **state) {
@@ -147,7 +143,10 @@ static long copied_code_kib(void) {
 static void a_process_gets_its_own_code_pages(void **state) {
     (void)state;
     long before = copied_code_kib();
-    if (before < 0 || !code_make_private()) skip();
+    if (before < 0 || !code_make_private()) {
+        print_message("This system has no smaps, or lets no process write to its code\n");
+        skip();
+    }
     assert_true(copied_code_kib() > before + 100);
 }
 
@@ -161,7 +160,5 @@ int main(void) {
         cmocka_unit_test(the_command_filters_and_sets_time_against_work),
         cmocka_unit_test(a_process_gets_its_own_code_pages),
     };
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    free(cases.values);
-    return failures;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

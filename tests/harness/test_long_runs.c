@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "common/output_file.h"
-#include "harness/run/journal.h"
-#include "results/privacy.h"
-#include "results/record.h"
+#include "common/files.h"
+#include "harness/cli/cli.h"
 #include "runtime/runtime.h"
 #include "tests/support/support.h"
+
+#define STORED_RUN "tests/release/0.1.0/records/run-ik-skipped.json"
 
 static struct error error;
 
@@ -23,11 +23,19 @@ static void limit_files(rlim_t bytes) {
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &limit), 0);
 }
 
-static bool begin(struct journal *journal, const char *folder, bool resumes) {
-    *journal = (struct journal){.out = scratch_path(folder), .resumes = resumes};
-    journal_open(journal, "run", NULL, 1, (char *[]){"moebench run"});
-    json_object_update_new(journal->record, json_pack("{sb s[]}", "complete", false, "cells"));
-    return journal_begin(journal, &error);
+static bool begin(struct recorder *recorder, const char *folder, bool resumes) {
+    *recorder = (struct recorder){.out = scratch_path(folder), .resumes = resumes};
+    struct record *record = recorder_open(recorder, RECORD_RUN, 1, (char *[]){"moebench run"});
+    const struct record *stored = record_load(STORED_RUN, &error);
+    assert_non_null(stored);
+    record->machine = stored->machine;
+    record->sweep = stored->sweep;
+    return recorder_begin(recorder, &error);
+}
+
+// As the end of its process would.
+static void end(const struct recorder *recorder) {
+    if (recorder->lock) fclose(recorder->lock);
 }
 
 static void a_full_or_unwritable_folder_is_found_before_measuring(void **state) {
@@ -44,17 +52,17 @@ static void a_full_or_unwritable_folder_is_found_before_measuring(void **state) 
 
 static void a_save_that_fails_leaves_the_last_one_whole(void **state) {
     (void)state;
-    struct journal journal;
-    assert_true(begin(&journal, "filling", false) && journal_save(&journal, &error));
-    const char *before = file_contents(journal.path, NULL);
-    json_object_set_new(journal.record, "label", json_text("%8000s", ""));
+    struct recorder recorder;
+    assert_true(begin(&recorder, "filling", false) && recorder_save(&recorder, &error));
+    const char *before = file_contents(recorder.record->path, NULL);
+    recorder.record->label = kept_text("%8000s", "");
     limit_files(4096);
-    bool saved = journal_save(&journal, &error);
+    bool saved = recorder_save(&recorder, &error);
     limit_files(RLIM_INFINITY);
     assert_false(saved);
     assert_int_equal(error.status, STATUS_UNABLE);
-    assert_string_equal(file_contents(journal.path, NULL), before);
-    journal_close(&journal);
+    assert_string_equal(file_contents(recorder.record->path, NULL), before);
+    end(&recorder);
 }
 
 static void an_interrupted_write_leaves_nothing_and_a_finished_one_stays_private(void **state) {
@@ -76,34 +84,34 @@ static void an_interrupted_write_leaves_nothing_and_a_finished_one_stays_private
 
 static void two_runs_in_one_folder_never_share_a_record(void **state) {
     (void)state;
-    struct journal first, second, resumed;
+    struct recorder first, second, resumed;
     assert_true(begin(&first, "shared", false) && begin(&second, "shared", false));
-    assert_true(journal_save(&first, &error) && journal_save(&second, &error) &&
-                journal_save(&second, &error));
-    assert_string_not_equal(first.path, second.path);
+    assert_true(recorder_save(&first, &error) && recorder_save(&second, &error) &&
+                recorder_save(&second, &error));
+    assert_string_not_equal(first.record->path, second.record->path);
     assert_false(begin(&resumed, "shared", true));
     assert_contains(error.message, "still going");
-    journal_close(&resumed);
+    end(&resumed);
 
-    const char *path = kept_text("%s", second.path);
-    journal_close(&second);
+    const char *path = kept_text("%s", second.record->path);
+    end(&second);
     scratch_text("shared/damaged.json", "{");
     assert_true(begin(&resumed, "shared", true));
-    assert_string_equal(resumed.path, path);
-    journal_close(&resumed);
-    journal_close(&first);
+    assert_string_equal(resumed.record->path, path);
+    end(&resumed);
+    end(&first);
 }
 
 static void a_like_machines_record_is_not_resumed(void **state) {
     (void)state;
-    struct journal journal;
-    assert_true(begin(&journal, "elsewhere", false));
-    json_object_set_new(journal.record, "resume_key", json_integer(-1));
-    assert_true(journal_save(&journal, &error));
-    journal_close(&journal);
-    assert_true(begin(&journal, "elsewhere", true));
-    assert_null(journal.path);
-    journal_close(&journal);
+    struct recorder recorder;
+    assert_true(begin(&recorder, "elsewhere", false));
+    recorder.record->sweep.resume_key = -1;
+    assert_true(recorder_save(&recorder, &error));
+    end(&recorder);
+    assert_true(begin(&recorder, "elsewhere", true));
+    assert_string_equal(recorder.record->path, "");
+    end(&recorder);
 }
 
 static void a_run_outlasts_a_missing_likwid_and_says_so(void **state) {
@@ -125,15 +133,12 @@ static void paths_name_no_user(void **state) {
         {"/a/b /home/jo/c", "b c"},
         {"--out=/tmp", "--out=DIR"},
     };
-    for (int index = 0; index < COUNT_OF(cases); index++) {
-        json_t *text = json_without_paths(cases[index][0]);
-        assert_string_equal(json_string_value(text), cases[index][1]);
-        json_decref(text);
-    }
-    struct journal journal = {0};
-    journal_open(&journal, "run", NULL, 6, (char *[]){"run", "--out", "/scratch/jo", "--out=jo", "-n", "o"});
-    assert_string_equal(field_text(journal.record, "command"), "run --out DIR --out=DIR -n o");
-    journal_close(&journal);
+    for (int index = 0; index < COUNT_OF(cases); index++)
+        assert_string_equal(without_paths(cases[index][0]), cases[index][1]);
+    const struct record *record =
+        recorder_open(&(struct recorder){0}, RECORD_RUN, 6,
+                      (char *[]){"run", "--out", "/scratch/jo", "--out=jo", "-n", "o"});
+    assert_string_equal(record->command, "run --out DIR --out=DIR -n o");
 }
 
 int main(void) {

@@ -1,4 +1,5 @@
-#include "harness/shared_options.h"
+#include "harness/cli/cli.h"
+#include "kernels/formats/formats.h"
 #include "tests/support/support.h"
 
 static struct error error;

@@ -1,6 +1,7 @@
 // What `run` records about the nodes that the weights lie on.
-#include "harness/run/native_pages.h"
-#include "results/fields.h"
+#include <stdlib.h>
+
+#include "harness/engines/internal.h"
 #include "tests/support/fake_machine.h"
 
 static const json_t *item_of(const json_t *object, const char *path, size_t index) {
@@ -15,14 +16,13 @@ static void a_node_that_spilled_is_recorded_with_a_warning(void **state) {
                                   .nodes = 2,
                                   .arenas = {{.used = 100}, {.used = 300}},
                                   .residences = {{{1, 0}}, {{0.4 * spills, 1 - 0.4 * spills}}}};
-        json_t *engine = json_object();
-        pages_record(&weights, engine);
-        assert_near(field_number(engine, "pages.placed.value"), spills ? 0.7 : 1, 1e-9);
-        assert_near(field_number(item_of(engine, "pages.nodes", 0), "intended"), 0.25, 1e-9);
-        assert_near(field_number(item_of(engine, "pages.nodes", 0), "found"), spills ? 0.55 : 0.25, 1e-9);
-        assert_int_equal(json_array_size(field_at(engine, "warnings")), spills);
-        if (spills) assert_contains(json_string_value(item_of(engine, "warnings", 0)), "30% of the weights");
-        json_decref(engine);
+        struct engine_facts engine = BLANK(engine_facts);
+        native_note_pages(&weights, &engine);
+        assert_near(engine.pages.placed.value, spills ? 0.7 : 1, 1e-9);
+        assert_near(engine.pages.nodes.values->intended, 0.25, 1e-9);
+        assert_near(engine.pages.nodes.values->found, spills ? 0.55 : 0.25, 1e-9);
+        assert_int_equal(engine.warnings.count, spills);
+        if (spills) assert_contains(engine.warnings.values[0], "30% of the weights");
     }
     topology_close(topology);
 }

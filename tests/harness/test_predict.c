@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
-#include "results/engines.h"
+#include "results/kinds/fit.h"
+#include "results/kinds/probe.h"
 #include "tests/support/support.h"
 
 #define MODEL "-m", "qwen3-30b-a3b:q4_k_m"
@@ -28,15 +29,38 @@ static void a_record_has_a_modelled_cell_for_each_point(void **state) {
     json_decref(record);
 }
 
+static const char *saved(const struct record *record, const char *name) {
+    struct text_stream text;
+    record_print(record, text_stream_open(&text));
+    return scratch_text(name, text_stream_finish(&text));
+}
+
+static struct record *on_made_up_machine(enum record_kind kind) {
+    struct record *record = record_new(kind);
+    record->machine = (struct machine){.cpu = "Made up",
+                                       .sockets = 1,
+                                       .nodes = 1,
+                                       .l3_domains = 1,
+                                       .cores = 2,
+                                       .machine_cores = 2,
+                                       .cpus = 2,
+                                       .memory_bytes = 1000000000};
+    return record;
+}
+
 // A probe of two cores, whose slowest round read a share of the other two.
 static const char *probe_file(double read_gbs, double slowest_share) {
-    return scratch_text(
-        "probe.json",
-        kept_text(
-            "{\"schema\": 1, \"kind\": \"probe\", \"machine\": {\"cpu\": \"Made up\", \"memory_bytes\": 1e9},"
-            "\"ceilings\": [{\"threads\": 2, \"read_gbs\": %f, \"read_gbs_rounds\": [%f, %f, %f],"
-            "\"int8_gops\": %f, \"fp32_gops\": %f}]}",
-            read_gbs, read_gbs, slowest_share * read_gbs, read_gbs, 100 * read_gbs, 25 * read_gbs));
+    struct record *record = on_made_up_machine(RECORD_PROBE);
+    double rounds[] = {read_gbs, slowest_share * read_gbs, read_gbs};
+    LIST_ADD(record->probe->survey.ceilings,
+             {.threads = 2,
+              .cores = 2,
+              .source = SOURCE_MEASURED,
+              .read_gbs = read_gbs,
+              .read_gbs_rounds = {COUNT_OF(rounds), .values = rounds},
+              .gops = {[ARITHMETIC_INT8] = 100 * read_gbs, [ARITHMETIC_FP32] = 25 * read_gbs}});
+    record->probe->survey.best_read_gbs = read_gbs;
+    return saved(record, "probe.json");
 }
 
 static json_t *on_probe(double read_gbs, double slowest_share) {
@@ -70,15 +94,21 @@ static void an_unsteady_probe_lowers_the_range_of_decode(void **state) {
     json_decref(unsteady);
 }
 
-static const char *run_file(const char *name, double tok_s, const char *flag, double read_gbs) {
-    return scratch_text(
-        name,
-        kept_text(
-            "{\"schema\": 1, \"kind\": \"run\", \"machine\": {\"cpu\": \"Made up\"}, \"contenders\": ["
-            "{\"model\": {\"name\": \"qwen3-4b:q8_0\"}, \"engine\": {\"name\": \"moebench\"}}], \"cells\": ["
-            "{\"phase\": \"decode\", \"threads\": 2, \"contender\": 0, \"status\": \"ok\", \"flags\": [\"%s\"],"
-            "\"tok_s\": {\"median\": %f, \"source\": \"measured\"}, \"ceilings\": {\"read_gbs\": %f}}]}",
-            flag, tok_s, read_gbs));
+static const char *run_file(const char *name, double tok_s, unsigned flags, double read_gbs) {
+    struct record *record = on_made_up_machine(RECORD_RUN);
+    struct contender contender = BLANK(contender);
+    contender.model.name = "qwen3-4b:q8_0";
+    contender.model.id.layers = contender.model.id.layers_run = 36;
+    contender.engine.name = OUR_ENGINE;
+    struct cell cell = BLANK(cell);
+    cell.key = (struct cell_key){.phase = PHASE_DECODE, .tokens = 128, .threads = 2, .parallel = 1};
+    cell.flags = flags;
+    cell.tok_s = estimate_of(tok_s, tok_s, tok_s, SOURCE_MEASURED);
+    cell.ceilings = (struct cell_ceilings){SOURCE_MEASURED, {.read_gbs = read_gbs}};
+    LIST_ADD(record->sweep.contenders, contender);
+    LIST_ADD(record->sweep.cells, cell);
+    record->sweep.complete = known(true);
+    return saved(record, name);
 }
 
 static void bad_input_is_refused(void **state) {
@@ -90,8 +120,9 @@ static void bad_input_is_refused(void **state) {
     assert_refused(MOEBENCH("predict", MODEL, "--cpu", "yitian-710"), 2, "channels and MT/s");
     assert_refused(MOEBENCH("predict", MODEL, "--cpu", "graviton4", "-t", "97"), 2, "97 threads");
     assert_refused(MOEBENCH("predict", MODEL, "--cpu", "graviton4", "-p", "0", "-n", "0"), 2,
-                   "nothing to predict");
-    assert_refused(MOEBENCH("predict", MODEL, "--machine", probe_file(0, 0)), 2,
+                   "leave nothing");
+    assert_refused(MOEBENCH("predict", MODEL, "--machine", probe_file(0, 0)), 2, "read_gbs");
+    assert_refused(MOEBENCH("predict", MODEL, "--machine", run_file("run.json", 1, 0, 5)), 2,
                    "not a record of `moebench probe`");
     assert_refused(MOEBENCH("predict", MODEL, "--machine", probe_file(10, 0), "--mts", "4800"), 2,
                    "describe a --cpu");
@@ -109,7 +140,7 @@ static const json_t *errors_of(const json_t *record, const char *set) {
     return NULL;
 }
 
-static void the_built_in_parameters_are_the_fit_and_beat_the_naive_estimate(void **state) {
+static void the_fit_is_saved_and_beats_the_naive_estimate(void **state) {
     (void)state;
     const char *checked = scratch_text(
         "mine.csv",
@@ -117,12 +148,10 @@ static void the_built_in_parameters_are_the_fit_and_beat_the_naive_estimate(void
         "CPU;Engine;Model;Quant;DIMMs;MTS;Decode TPS\r\nEPYC 9654;llama.cpp;GLM-4.5;Q8_0;12;4800;0,5\r\n");
     json_t *record =
         outcome_json(MOEBENCH("fit", "--check", checked, "--out", scratch_path("fitted.json"), "--json"));
-    for (int engine = 0; engine < PROFILE_COUNT; engine++) {
-        double now[PARAMETER_COUNT], kept[PARAMETER_COUNT];
-        fitted_parameters(record, engine, now);
-        fitted_parameters(NULL, engine, kept);
-        for (int index = 0; index < PARAMETER_COUNT; index++) assert_near(now[index], kept[index], 0.02);
-    }
+    const struct record *saved_fit = record_load(scratch_path("fitted.json"), &(struct error){0});
+    assert_non_null(saved_fit);
+    assert_int_equal(saved_fit->fit->fitted.profiles[PROFILE_LLAMA_CPP].speeds,
+                     fitted_built_in()->profiles[PROFILE_LLAMA_CPP].speeds);
     const json_t *all = errors_of(record, "published");
     assert_true(field_number(all, "median_error") <= 0.2 && field_number(all, "naive_median_error") > 1);
     assert_near(field_number(all, "coverage"), 0.9, 0.06);
@@ -136,13 +165,14 @@ static void the_built_in_parameters_are_the_fit_and_beat_the_naive_estimate(void
 static void a_repeated_cell_counts_once_at_its_fastest_undisturbed_run(void **state) {
     (void)state;
     json_t *record = outcome_json(MOEBENCH(
-        "fit", "--machine", probe_file(10, 1), "--json", "--check", run_file("a.json", 1, "noisy", 5),
-        "--check", run_file("b.json", 2, "", 5), "--check", run_file("c.json", 1.5, "", 5)));
+        "fit", "--machine", probe_file(10, 1), "--json", "--check", run_file("a.json", 1, 1 << FLAG_NOISY, 5),
+        "--check", run_file("b.json", 2, 0, 5), "--check", run_file("c.json", 1.5, 0, 5)));
     const json_t *speeds = field_at(record, "speeds");
     assert_near(field_number(errors_of(record, "checked"), "speeds"), 1, 0);
     assert_near(field_number(json_array_get(speeds, json_array_size(speeds) - 1), "observed"), 2, 0);
-    assert_refused(MOEBENCH("fit", "--machine", probe_file(10, 1), run_file("d.json", 9, "contended", 5)), 2,
-                   "disturbed");
+    assert_refused(
+        MOEBENCH("fit", "--machine", probe_file(10, 1), run_file("d.json", 9, 1 << FLAG_CONTENDED, 5)), 2,
+        "disturbed");
     assert_refused(MOEBENCH("fit", "--machine", probe_file(10, 1), scratch_path("a.json")), 2,
                    "lower in that run");
     json_decref(record);
@@ -159,16 +189,16 @@ static void a_run_is_set_against_the_last_probe_before_it(void **state) {
     (void)state;
     assert_int_equal(mkdir(scratch_path("day"), 0700), 0);
     store_at(probe_file(10, 1), "10");
-    store_at(run_file("run.json", 2, "", 5), "11");
+    store_at(run_file("run.json", 2, 0, 5), "11");
     store_at(probe_file(20, 1), "12");
-    store_at(run_file("run.json", 2, "", 5), "13");
+    store_at(run_file("run.json", 2, 0, 5), "13");
     store_at(probe_file(80, 1), "14");
     json_t *record = outcome_json(MOEBENCH("fit", "--check", scratch_path("day"), "--json"));
     const json_t *speeds = field_at(record, "speeds");
     size_t count = json_array_size(speeds);
     assert_near(field_number(json_array_get(speeds, count - 1), "predicted"),
                 2 * field_number(json_array_get(speeds, count - 2), "predicted"), 0.05);
-    store_at(run_file("run.json", 2, "", 5), "09");
+    store_at(run_file("run.json", 2, 0, 5), "09");
     assert_refused(MOEBENCH("fit", "--check", scratch_path("day")), 2, "an earlier probe");
     json_decref(record);
 }
@@ -181,7 +211,7 @@ int main(void) {
         cmocka_unit_test(a_repeated_cell_counts_once_at_its_fastest_undisturbed_run),
         cmocka_unit_test(a_run_is_set_against_the_last_probe_before_it),
         cmocka_unit_test(bad_input_is_refused),
-        cmocka_unit_test(the_built_in_parameters_are_the_fit_and_beat_the_naive_estimate),
+        cmocka_unit_test(the_fit_is_saved_and_beats_the_naive_estimate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,35 +1,47 @@
 // `probe` and `doctor` through the binary. Acceptance is judged on saved records, so no timing is asserted.
-#include "results/fields.h"
-#include "runtime/runtime.h"
+#include "results/kinds/probe.h"
 #include "tests/support/fake_machine.h"
 
-struct delivery {
+struct server {
     double gbs, ccd_gbs, int8_gops;
     int cores, filled, mts; // 0 modules where the firmware's table is unreadable
 };
 
-static const struct delivery AS_ORDERED = {520, 60, 17000, 16, 12, 6400};
+static const struct server AS_ORDERED = {520, 60, 17000, 16, 12, 6400};
 
-static const char *save_probe(struct delivery delivery) {
-    json_t *domains = json_array();
-    for (int domain = 0; domain < 16; domain++)
-        json_array_append_new(domains, json_pack("{s:i, s:i, s:f}", "domain", domain, "threads", 1,
-                                                 "read_gbs", domain == 5 ? delivery.ccd_gbs : 60));
-    json_t *dimms = delivery.filled ? json_pack("{s:i, s:i}", "filled", delivery.filled, "mts", delivery.mts)
-                                    : json_pack("{s:s}", "reason", "run as root");
-    json_t *record =
-        json_pack("{s:i, s:s, s:{s:s, s:i, s:i, s:i, s:o}, s:f, s:[{s:i, s:i, s:f, s:f}], s:o}", "schema", 1,
-                  "kind", "probe", "machine", "cpu", "AMD EPYC 9175F 16-Core Processor", "sockets", 1,
-                  "cores", delivery.cores, "machine_cores", delivery.cores, "dimms", dimms, "best_read_gbs",
-                  delivery.gbs, "ceilings", "threads", delivery.cores, "cores", delivery.cores, "read_gbs",
-                  delivery.gbs, "int8_gops", delivery.int8_gops, "l3_domains", domains);
-    assert_int_equal(json_dump_file(record, scratch_path("probe.json"), 0), 0);
-    json_decref(record);
-    return scratch_path("probe.json");
+#define RECORDS "tests/release/0.1.0/records/"
+
+static const char *save(const struct record *record) {
+    struct text_stream text;
+    record_print(record, text_stream_open(&text));
+    return scratch_text("probe.json", text_stream_finish(&text));
 }
 
-static void assert_rejected(struct delivery delivery, const char *cause) {
-    struct outcome outcome = MOEBENCH("probe", "--machine", save_probe(delivery), "--expect", "epyc-9175f");
+static struct record *released_probe(void) {
+    struct record *record = record_load(RECORDS "probe.json", &(struct error){0});
+    assert_non_null(record);
+    return record;
+}
+
+static const char *save_probe(struct server server) {
+    struct record *record = released_probe();
+    record->machine.cpu = "AMD EPYC 9175F 16-Core Processor";
+    record->machine.cores = record->machine.machine_cores = server.cores;
+    record->machine.dimms = server.filled ? (struct dimms){DIMMS_FIRMWARE, 12, server.filled, server.mts, ""}
+                                          : (struct dimms){DIMMS_UNAVAILABLE, .reason = "run as root"};
+    struct survey *survey = &record->probe->survey;
+    *survey = BLANK(survey);
+    survey->best_read_gbs = server.gbs;
+    LIST_ADD(survey->ceilings, {server.cores, server.cores, SOURCE_MEASURED, .read_gbs = server.gbs,
+                                .gops[ARITHMETIC_INT8] = server.int8_gops});
+    for (int domain = 0; domain < 16; domain++)
+        LIST_ADD(survey->l3_domains,
+                 {1, 1, SOURCE_MEASURED, .read_gbs = domain == 5 ? server.ccd_gbs : 60, .domain = domain});
+    return save(record);
+}
+
+static void assert_rejected(struct server server, const char *cause) {
+    struct outcome outcome = MOEBENCH("probe", "--machine", save_probe(server), "--expect", "epyc-9175f");
     assert_int_equal(outcome.status, 1);
     assert_contains(outcome.err, cause);
 }
@@ -42,21 +54,20 @@ static void the_ordered_server_is_accepted(void **state) {
     assert_near(field_number(record, "theoretical.gbs"), 614.4, 1e-6);
     assert_near(field_number(record, "theoretical.share"), 520 / 614.4, 1e-4);
     json_decref(record);
-    assert_succeeded(MOEBENCH("probe", "--machine",
-                              save_probe((struct delivery){200, 60, 17000, 16, 6, 4800}), "--expect",
-                              "epyc-9175f", "--channels", "6", "--mts", "4800"));
+    assert_succeeded(MOEBENCH("probe", "--machine", save_probe((struct server){200, 60, 17000, 16, 6, 4800}),
+                              "--expect", "epyc-9175f", "--channels", "6", "--mts", "4800"));
 }
 
 static void each_fault_is_named(void **state) {
     (void)state;
-    assert_rejected((struct delivery){260, 60, 17000, 16, 6, 6400}, "half the channels");
-    assert_rejected((struct delivery){260, 60, 17000, 16, 0, 0}, "half the channels");
-    assert_rejected((struct delivery){455, 60, 17000, 16, 12, 5600}, "slower DIMM speed");
-    assert_rejected((struct delivery){380, 60, 17000, 16, 0, 0}, "slower DIMM speed, about 4800 MT/s");
-    assert_rejected((struct delivery){170, 60, 17000, 16, 0, 0}, "about 4 of 12 channels");
-    assert_rejected((struct delivery){520, 60, 8500, 8, 12, 6400}, "8 of 16 cores");
-    assert_rejected((struct delivery){520, 30, 17000, 16, 12, 6400}, "domain 5");
-    assert_rejected((struct delivery){520, 60, 9000, 16, 12, 6400}, "power cap");
+    assert_rejected((struct server){260, 60, 17000, 16, 6, 6400}, "half the channels");
+    assert_rejected((struct server){260, 60, 17000, 16, 0, 0}, "half the channels");
+    assert_rejected((struct server){455, 60, 17000, 16, 12, 5600}, "slower DIMM speed");
+    assert_rejected((struct server){380, 60, 17000, 16, 0, 0}, "slower DIMM speed, about 4800 MT/s");
+    assert_rejected((struct server){170, 60, 17000, 16, 0, 0}, "about 4 of 12 channels");
+    assert_rejected((struct server){520, 60, 8500, 8, 12, 6400}, "8 of 16 cores");
+    assert_rejected((struct server){520, 30, 17000, 16, 12, 6400}, "domain 5");
+    assert_rejected((struct server){520, 60, 9000, 16, 12, 6400}, "power cap");
     struct outcome other = MOEBENCH("probe", "--machine", save_probe(AS_ORDERED), "--expect", "epyc-9755");
     assert_int_equal(other.status, 1);
     assert_contains(other.err, "not the epyc-9755");
@@ -71,8 +82,8 @@ static void a_cpu_too_small_for_its_memory_is_not_blamed(void **state) {
         "\"match\": \"9175F\", \"microarchitecture\": \"zen5\", \"channels\": 12, \"mts\": 6400, \"source\": \"made up\"}");
     for (int gbs = 180; gbs > 0; gbs -= 90) {
         struct outcome outcome =
-            MOEBENCH("probe", "--machine", save_probe((struct delivery){gbs, 60, 17000, 16, 0, 0}),
-                     "--expect", "small", "--cpus", cpus);
+            MOEBENCH("probe", "--machine", save_probe((struct server){gbs, 60, 17000, 16, 0, 0}), "--expect",
+                     "small", "--cpus", cpus);
         assert_int_equal(outcome.status, gbs < 130);
         assert_contains(outcome.out, gbs < 130 ? "Likely cause" : "can draw only about 200");
         assert_int_equal(strstr(outcome.out, "Accepted as small, on 3 of 7 checks;") != NULL, gbs > 130);
@@ -96,9 +107,7 @@ static void bad_input_is_refused_before_measuring(void **state) {
     assert_refused(MOEBENCH("probe", "--mts", "4800"), 2, "need --expect");
     assert_refused(MOEBENCH("probe", "--expect", "yitian-710"), 2, "give --channels and --mts");
     assert_refused(MOEBENCH("probe", "--expect", "epyc-7763", "--channels", "16"), 2, "for one socket");
-    assert_refused(
-        MOEBENCH("probe", "--machine", scratch_text("run.json", "{\"schema\": 1, \"kind\": \"run\"}")), 2,
-        "not a record of");
+    assert_refused(MOEBENCH("probe", "--machine", RECORDS "run-sweep.json"), 2, "not a record of");
     assert_refused(MOEBENCH("probe", "-t", "4096"), 3, "4096 threads");
 }
 
@@ -122,9 +131,45 @@ static void doctor_says_why_a_counter_does_not_work(void **state) {
     json_t *record = outcome_json(MOEBENCH("doctor", "--counters", "off", "--json"));
     assert_true(json_is_false(field_at(record, "counters.cycles.works")));
     assert_contains(field_text(record, "counters.cycles.reason"), "counters are off");
+    assert_string_equal(field_text(record, "counters.cycles.remedy"), "leave out --counters off");
     assert_non_null(field_at(record, "settings.steal_time.value"));
     json_decref(record);
     assert_contains(MOEBENCH("doctor").out, "huge_pages");
+}
+
+static void a_probe_without_ceilings_is_refused_by_name(void **state) {
+    (void)state;
+    struct record *record = released_probe();
+    record->probe->survey.best_read_gbs = NAN;
+    assert_refused(MOEBENCH("probe", "--machine", save(record)), 2, "best_read_gbs is missing");
+    record = released_probe();
+    record->probe->survey.ceilings.count = 0;
+    assert_refused(MOEBENCH("probe", "--machine", save(record)), 2, "ceilings is empty");
+}
+
+static void assert_warned(bool is_warned, const char *path) {
+    const char *texts[] = {MOEBENCH("probe", "--machine", path).out,
+                           MOEBENCH("report", path, "--out", "-").out,
+                           MOEBENCH("report", path, "--format", "md", "--out", "-").out};
+    for (int index = 0; index < COUNT_OF(texts); index++) {
+        assert_contains(texts[index], "Memory reads at up to");
+        assert_int_equal(strstr(texts[index], "topology was simulated") != NULL, is_warned);
+    }
+}
+
+static void a_simulated_topology_is_warned_of(void **state) {
+    (void)state;
+    struct record *record = released_probe();
+    assert_warned(false, save(record));
+    record->machine.simulated_topology = true;
+    assert_warned(true, save(record));
+
+    assert_null(strstr(MOEBENCH("doctor", "--counters", "off").out, "topology was simulated"));
+    setenv("HWLOC_SYNTHETIC", "pack:2 [numa] core:2 pu:1", 1);
+    struct outcome doctor = MOEBENCH("doctor", "--counters", "off"), probe = MOEBENCH("probe");
+    unsetenv("HWLOC_SYNTHETIC");
+    assert_contains(doctor.out, "topology was simulated");
+    assert_refused(probe, 3, "a simulated topology");
 }
 
 int main(void) {
@@ -134,6 +179,8 @@ int main(void) {
         cmocka_unit_test(a_cpu_too_small_for_its_memory_is_not_blamed),
         cmocka_unit_test(users_add_cpus),
         cmocka_unit_test(bad_input_is_refused_before_measuring),
+        cmocka_unit_test(a_probe_without_ceilings_is_refused_by_name),
+        cmocka_unit_test(a_simulated_topology_is_warned_of),
         cmocka_unit_test(a_real_probe_fills_its_record_and_report),
         cmocka_unit_test(doctor_says_why_a_counter_does_not_work),
     };

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "engine/model/model.h"
-#include "results/record.h"
 #include "tests/support/support.h"
 
 #define QUICK "-p", "16", "-n", "4", "-r", "2", "--counters", "off"
@@ -86,11 +85,35 @@ static void parallel_sequences_and_the_prompt_cache_are_reported(void **state) {
     json_decref(record);
 }
 
+static void scaling_needs_several_thread_counts(void **state) {
+    (void)state;
+    json_t *record =
+        outcome_json(MOEBENCH("run", "-m", tiny_model(), "-t", "1", "-p", "128,8", "-n", "0", "-r", "2",
+                              "--counters", "off", "--out", scratch_path("one"), "--json"));
+    assert_int_equal(cell_count(record), 2);
+    assert_true(json_is_array(field_at(record, "scaling")));
+    assert_int_equal(json_array_size(field_at(record, "scaling")), 0);
+    const char *report = file_contents(scratch_path("one/report.html"), NULL);
+    assert_true(!strstr(report, "most tried") && !strstr(report, "Cliff"));
+    json_decref(record);
+
+    setenv("HWLOC_SYNTHETIC", "pack:1 l3:1 core:2 pu:1", 1);
+    struct outcome outcome = MOEBENCH("run", "-m", tiny_model(), "-t", "1,2", "-p", "128,8", "-n", "0", "-r",
+                                      "1", "--counters", "off", "--json");
+    unsetenv("HWLOC_SYNTHETIC");
+    record = outcome_json(outcome);
+    assert_int_equal(json_array_size(field_at(record, "scaling")), 2);
+    assert_near(field_number(json_array_get(field_at(record, "scaling"), 1), "tokens"), 8, 0);
+    json_decref(record);
+}
+
 static void two_fills_alternate(void **state) {
     (void)state;
     json_t *record = outcome_json(MOEBENCH("run", "-m", tiny_model(), "-t", "1", "-d", "100", "--fill",
                                            "direct,prefill", QUICK, "--json"));
-    assert_string_equal(field_text(cell_contender(record, cell_at(record, 3)), "label"), "prefilled");
+    const json_t *contender =
+        json_array_get(field_at(record, "contenders"), (size_t)field_number(cell_at(record, 3), "contender"));
+    assert_string_equal(field_text(contender, "label"), "prefilled");
     assert_int_equal(json_array_size(field_at(cell_at(record, 3), "ratio.samples")), 2);
     assert_near(field_number(cell_at(record, 3), "work.operations_per_token"),
                 field_number(cell_at(record, 2), "work.operations_per_token"), 1e-9);
@@ -110,7 +133,7 @@ static void folding_is_shown_and_a_cell_that_cannot_fit_is_skipped(void **state)
     assert_contains(outcome.out, "Folded (experts ");
     assert_contains(file_contents(scratch_path("folded/report.html"), NULL), "Folded (experts ");
     assert_int_equal(find_files(scratch_path("folded"), "*.json", &path), 1);
-    json_t *folded = record_load(path, &(struct error){0});
+    json_t *folded = json_load_file(path, 0, NULL);
     assert_true(field_is_true(folded, "model.folded") && !field_is_true(folded, "model.fits_in_memory"));
     assert_near(field_number(cell_at(folded, 1), "work.bytes_per_token"),
                 field_number(cell_at(whole, 1), "work.bytes_per_token"), 1e-6);
@@ -142,8 +165,7 @@ static void a_killed_run_resumes_without_repeating_cells(void **state) {
     pid_t child = start_moebench(arguments);
     json_t *partial = NULL;
     for (int wait = 0; !partial && wait < 100000; wait++)
-        if (usleep(1000) == 0 && find_files(folder, "*.json", &path))
-            partial = record_load(path, &(struct error){0});
+        if (usleep(1000) == 0 && find_files(folder, "*.json", &path)) partial = json_load_file(path, 0, NULL);
     kill(child, SIGKILL);
     assert_int_equal(finish_moebench(child).status, 128 + SIGKILL);
     assert_true(cell_count(partial) > 0 && !field_is_true(partial, "complete"));
@@ -234,6 +256,7 @@ int main(void) {
         cmocka_unit_test(a_sweep_gives_a_record_that_describes_itself),
         cmocka_unit_test(smt_takes_both_siblings),
         cmocka_unit_test(parallel_sequences_and_the_prompt_cache_are_reported),
+        cmocka_unit_test(scaling_needs_several_thread_counts),
         cmocka_unit_test(two_fills_alternate),
         cmocka_unit_test(folding_is_shown_and_a_cell_that_cannot_fit_is_skipped),
         cmocka_unit_test(a_second_run_loses_nothing),

@@ -2,8 +2,8 @@
 #include <perfmon/pfmlib_perf_event.h>
 #include <stdio.h>
 
-#include "probes/events.h"
-#include "probes/socket_event.h"
+#include "probes/counters/internal.h"
+#include "probes/machine/machine.h"
 #include "tests/support/fake_machine.h"
 
 static bool knows_pmu(const char *name) {
@@ -48,7 +48,7 @@ static void assert_socket_encoding(const struct socket_event *event) {
 }
 
 // Returns how many names were checked.
-static int check_encodings(const struct microarchitecture *cpu) {
+static int check_encodings(const struct event_table *cpu) {
     int count = 0;
     for (const struct core_event *event = cpu->core; knows_pmu(cpu->pfm_pmu) && event->name; event++, count++)
         assert_core_encoding(cpu->pfm_pmu, event);
@@ -69,8 +69,8 @@ static void names_resolve_to_the_encodings(void **state) {
     assert_int_equal(pfm_initialize(), PFM_SUCCESS);
     const char *required = getenv("REQUIRED_PMUS");
     if (!required) required = "perf";
-    for (int index = 0; microarchitecture_at(index); index++) {
-        const struct microarchitecture *cpu = microarchitecture_at(index);
+    for (int index = 0; event_table_at(index); index++) {
+        const struct event_table *cpu = event_table_at(index);
         int count = check_encodings(cpu);
         print_message(count ? "%s: %d names checked\n" : "%s: skipped, not in this libpfm4\n", cpu->name,
                       count);
@@ -80,7 +80,7 @@ static void names_resolve_to_the_encodings(void **state) {
 }
 
 static void assert_detected(const char *cpuinfo, const char *name) {
-    assert_string_equal(microarchitecture_detect(fake_file("cpu", "/proc/cpuinfo", cpuinfo))->name, name);
+    assert_string_equal(microarchitecture_detect(fake_file("cpu", "/proc/cpuinfo", cpuinfo)), name);
 }
 
 static void cpus_are_told_by_their_signatures(void **state) {

@@ -1,11 +1,10 @@
 #include <math.h>
 #include <sys/stat.h>
 
-#include "probes/counters.h"
-#include "probes/likwid.h"
+#include "probes/counters/internal.h"
 #include "tests/support/fake_machine.h"
 
-static struct error error;
+static struct obstacle obstacle;
 
 // Two sockets, each counted on one CPU; the second channel is unreadable.
 static const char WRAPPER_OUTPUT[] = "CAS_COUNT_RD,printed by the workload,7\n"
@@ -25,7 +24,7 @@ static const char WRAPPER_OUTPUT[] = "CAS_COUNT_RD,printed by the workload,7\n"
 static void raw_counts_are_summed_over_sockets(void **state) {
     (void)state;
     double counts[QUANTITY_COUNT] = {0};
-    assert_true(likwid_parse(WRAPPER_OUTPUT, FEEDS(CONTROLLER_BYTES), counts, &error));
+    assert_true(likwid_parse(WRAPPER_OUTPUT, FEEDS(CONTROLLER_BYTES), counts, &obstacle));
     assert_near(counts[QUANTITY_CONTROLLER_BYTES], 5000 * 64, 0);
 }
 
@@ -35,7 +34,7 @@ static void marker_output_with_the_old_headings_is_read(void **state) {
     assert_true(likwid_parse(
         "TABLE,Region decode,Group 1 Raw,L3CACHE,3\nRegion Info,Core 3,\ncall count,1,\nEvent,Counter,Core 3\n"
         "L3_CACHE_REQ,CPMC0,800\nL3_MISS_REQ,CPMC1,1\nL3_CACHE_REQ_MISS,CPMC2,600",
-        FEEDS(L3_READS) | FEEDS(L3_MISSES), counts, &error));
+        FEEDS(L3_READS) | FEEDS(L3_MISSES), counts, &obstacle));
     assert_near(counts[QUANTITY_L3_READS], 800, 0);
     assert_near(counts[QUANTITY_L3_MISSES], 600, 0);
 }
@@ -47,7 +46,7 @@ static void unreadable_or_misleading_counts_are_never_zero(void **state) {
         "TABLE,Group 1 Raw,MEM,1\nMEM_ACCESS_RD,PMC2,5\nTABLE,Group 1 Metric,MEM,1\nMemory data volume [GBytes],1\n"};
     double counts[QUANTITY_COUNT] = {0};
     for (int index = 0; index < COUNT_OF(outputs); index++)
-        assert_false(likwid_parse(outputs[index], FEEDS(CONTROLLER_BYTES), counts, &error));
+        assert_false(likwid_parse(outputs[index], FEEDS(CONTROLLER_BYTES), counts, &obstacle));
 }
 
 static int repeats;
@@ -62,40 +61,39 @@ static void work(void *unused) {
 }
 
 // `counting` is the script of a stand-in for likwid-perfctr, which lists two half groups.
-static struct readings count_with(const char *counting) {
+static struct counter_values count_with(const char *counting) {
     const char *folder = fake_file(
         "bin", "/likwid-perfctr",
         kept_text("#!/bin/sh\n[ $1 != -a ] || exec printf '  MEM1\\tlow\\n  MEM2\\thigh\\n'\n%s", counting));
     chmod(scratch_path("bin/likwid-perfctr"), 0700);
     setenv("PATH", kept_text("%s:/usr/bin:/bin", folder), 1);
-    struct topology *topology = topology_open(&error);
-    struct counters *counters =
-        counters_open(topology, microarchitecture_at(0), COUNTERS_LIKWID, THIS_MACHINE);
+    struct topology *topology = topology_open(&(struct error){0});
+    struct counters *counters = counters_create(topology, event_table_at(0), COUNTERS_LIKWID, THIS_MACHINE);
     counters_start(counters, NULL);
     work(NULL); // a timed sample, which likwid must not cover
     counters_stop(counters, NULL);
     repeats = 0;
-    struct readings readings = counters_take(counters, NULL, work, NULL);
-    counters_close(counters);
+    struct counter_values values = counters_take(counters, NULL, work, NULL);
     topology_close(topology);
-    return readings;
+    return values;
 }
 
 static void likwid_covers_its_own_pass_and_half_groups_add_up(void **state) {
     (void)state;
-    struct readings readings =
+    struct counter_values values =
         count_with("sleep 0.1; traffic=${0%/*}/traffic; : >$traffic; echo CPU name; $6\n"
                    "echo TABLE,Group 1 Raw,$4,1; echo DRAM_CHANNEL_0,DFC0,$(wc -c <$traffic)");
-    assert_near(readings.of[QUANTITY_CONTROLLER_BYTES].per_repeat, 2 * 64, 1e-9);
-    assert_true(isnan(readings.of[QUANTITY_CYCLES].rate));
+    assert_near(values.of[QUANTITY_CONTROLLER_BYTES].per_repeat, 2 * 64, 1e-9);
+    assert_true(isnan(values.of[QUANTITY_CYCLES].rate));
 }
 
 static void a_likwid_that_never_starts_its_command_is_reported(void **state) {
     (void)state;
-    struct readings readings = count_with("echo Unsupported Processor >&2; exit 1");
+    struct counter_values values = count_with("echo Unsupported Processor >&2; exit 1");
     assert_int_equal(repeats, 0);
-    assert_true(isnan(readings.of[QUANTITY_CONTROLLER_BYTES].rate));
-    assert_contains(readings.of[QUANTITY_CONTROLLER_BYTES].note, "Unsupported Processor");
+    assert_true(isnan(values.of[QUANTITY_CONTROLLER_BYTES].rate));
+    assert_contains(values.of[QUANTITY_CONTROLLER_BYTES].reason, "Unsupported Processor");
+    assert_string_equal(values.of[QUANTITY_CONTROLLER_BYTES].remedy, "run as root, or use --counters auto");
 }
 
 int main(void) {

@@ -1,7 +1,5 @@
-#include "probes/cpu_catalogue.h"
-#include "probes/machine.h"
-#include "probes/settings.h"
-#include "results/fields.h"
+#include "analysis/hardware/hardware.h"
+#include "probes/machine/machine.h"
 #include "tests/support/fake_machine.h"
 
 static struct error error;
@@ -20,24 +18,22 @@ static void modules_are_counted_on_bare_metal_alone(void **state) {
     add_module("metal", 2, 0x4000, DDR5, 4800);
     add_module("metal", 3, 32, FLASH, 33);
     struct topology *topology = fake_topology("pack:1 l3:16(size=33554432) core:1 pu:2");
-    json_t *machine = machine_describe(
-        topology, fake_file("metal", "/proc/cpuinfo",
-                            "model name\t: AMD EPYC 9175F 16-Core Processor  \nflags\t\t: fpu"));
-    assert_string_equal(field_text(machine, "cpu"), "AMD EPYC 9175F 16-Core Processor");
-    assert_near(field_number(machine, "l3_bytes"), 512 << 20, 0);
-    assert_near(field_number(machine, "dimms.slots"), 3, 0);
-    assert_near(field_number(machine, "dimms.filled"), 2, 0);
-    assert_near(field_number(machine, "dimms.mts"), 4800, 0);
-    json_t *catalogue = cpu_catalogue_open();
-    assert_string_equal(field_text(cpu_catalogue_recognise(catalogue, machine), "name"), "epyc-9175f");
+    struct machine machine =
+        machine_read(topology, fake_file("metal", "/proc/cpuinfo",
+                                         "model name\t: AMD EPYC 9175F 16-Core Processor  \nflags\t\t: fpu"));
+    assert_string_equal(machine.cpu, "AMD EPYC 9175F 16-Core Processor");
+    assert_int_equal(machine.l3_bytes, 512 << 20);
+    assert_int_equal(machine.dimms.slots, 3);
+    assert_int_equal(machine.dimms.filled, 2);
+    assert_int_equal(machine.dimms.mts, 4800);
+    struct cpu_catalogue catalogue;
+    assert_true(cpu_catalogue_load(scratch_text("none.json", "[]"), &catalogue, &error));
+    assert_string_equal(cpu_recognise(catalogue, &machine)->name, "epyc-9175f");
 
-    json_t *guest =
-        machine_describe(topology, fake_file("metal", "/proc/cpuinfo", "flags\t\t: fpu hypervisor"));
-    assert_string_equal(field_text(guest, "dimms.source"), "unavailable");
-    assert_null(cpu_catalogue_recognise(catalogue, guest));
-    json_decref(guest);
-    json_decref(catalogue);
-    json_decref(machine);
+    struct machine vm =
+        machine_read(topology, fake_file("metal", "/proc/cpuinfo", "flags\t\t: fpu hypervisor"));
+    assert_int_equal(vm.dimms.source, DIMMS_UNAVAILABLE);
+    assert_null(cpu_recognise(catalogue, &vm));
     topology_close(topology);
 }
 
@@ -65,52 +61,22 @@ static void each_bad_setting_is_found_with_its_fix(void **state) {
     for (int is_bad = 0; is_bad < 2; is_bad++) {
         for (int index = 0; index < COUNT_OF(cases); index++)
             fake_file("tuned", cases[index].path, is_bad ? cases[index].bad : cases[index].good);
-        json_t *settings = settings_describe(topology, root);
+        struct settings settings = settings_read(topology, root);
         for (int index = 0; index < COUNT_OF(cases); index++) {
-            const json_t *setting = field_at(settings, cases[index].setting);
-            if (!*field_text(setting, "value") || (*field_text(setting, "fix") != 0) != is_bad)
-                fail_msg("%s", cases[index].setting);
+            bool is_right = false;
+            FOR_EACH (setting, settings)
+                if (text_equals(setting->name, cases[index].setting))
+                    is_right = *setting->value && (*setting->fix != 0) == is_bad;
+            if (!is_right) fail_msg("%s", cases[index].setting);
         }
-        json_decref(settings);
     }
     topology_close(topology);
-}
-
-static void every_built_in_cpu_is_valid(void **state) {
-    (void)state;
-    json_t *catalogue = json_object();
-    assert_true(cpu_catalogue_add(catalogue, json_load_file("probes/cpus.json", JSON_REJECT_DUPLICATES, NULL),
-                                  &error));
-    assert_near(field_number(cpu_catalogue_find(catalogue, "Xeon-8480+", &error), "cores"), 56, 0);
-    assert_null(cpu_catalogue_find(catalogue, "epyc-1", &error));
-    assert_contains(error.message, "graviton4");
-    json_decref(catalogue);
-}
-
-static void bad_entries_are_refused_by_name(void **state) {
-    (void)state;
-    static const char *const cases[][2] = {
-        {"{\"name\": \"a\", \"cores\": 8}", "a: \"source\" is missing"},
-        {"{\"name\": \"a\", \"cores\": 8.5, \"source\": \"s\"}", "whole number"},
-        {"{\"name\": \"a\", \"cores\": 8, \"source\": \"s\", \"chanels\": 2}", "unknown field \"chanels\""},
-        {"{\"name\": \"a\", \"cores\": 8, \"source\": \"s\", \"l3_mib\": \"32\"}", "must be a number"},
-        {"{\"name\": \"a\", \"cores\": 2, \"source\": \"s\", \"l3_domains\": 4}", "more L3 domains"},
-        {"[3]", "\"name\" is missing"},
-    };
-    json_t *catalogue = json_object();
-    for (int index = 0; index < COUNT_OF(cases); index++) {
-        assert_false(cpu_catalogue_add(catalogue, json_loads(cases[index][0], 0, NULL), &error));
-        assert_contains(error.message, cases[index][1]);
-    }
-    json_decref(catalogue);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(modules_are_counted_on_bare_metal_alone),
         cmocka_unit_test(each_bad_setting_is_found_with_its_fix),
-        cmocka_unit_test(every_built_in_cpu_is_valid),
-        cmocka_unit_test(bad_entries_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "probes/ladder.h"
+#include "probes/ceilings/internal.h"
 #include "tests/support/fake_machine.h"
 
 // A loop that skipped part of its buffer would report a bandwidth that nothing can reach.
@@ -42,12 +42,10 @@ static void borrowed_parts_are_apart_and_on_each_workers_node(void **state) {
 }
 
 static double knee_of(const double *gbs, int count) {
-    json_t *rungs = json_array();
+    struct rung rungs[8];
     for (int index = 0; index < count; index++)
-        json_array_append_new(rungs, json_pack("{s:i, s:f}", "bytes", 1 << index, "read_gbs", gbs[index]));
-    double knee = ladder_knee(rungs, 2);
-    json_decref(rungs);
-    return knee;
+        rungs[index] = (struct rung){1 << index, .read_gbs = gbs[index]};
+    return ladder_knee(rungs, count, 2);
 }
 
 static void the_knee_is_where_half_the_reads_miss(void **state) {

@@ -1,34 +1,48 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "results/record.h"
+#include "results/record/record.h"
 #include "tests/support/support.h"
 
 #define MODEL "qwen3-30b-a3b:q4_k_m"
+#define RELEASED "tests/release/0.1.0/records/"
 #define AWKWARD "=1+1 <script>|`touch drawn`"
 
-static json_t *make_cell(const char *phase, int tokens, int depth, double tok_s) {
-    return json_pack("{ss si si si si si ss ss s{sf sf sf ss} s{s{sf ss}}}", "phase", phase, "tokens", tokens,
-                     "threads", 16, "depth", depth, "parallel", 1, "contender", 0, "kv", "f16", "status",
-                     "ok", "tok_s", "median", tok_s, "low", 0.98 * tok_s, "high", 1.02 * tok_s, "source",
-                     "measured", "counters", "package_watts", "value", 300.0, "source", "measured");
+static void add_cell(struct record *record, enum phase phase, int tokens, int depth, double tok_s) {
+    struct cell cell = BLANK(cell);
+    cell.key = (struct cell_key){0, phase, tokens, 16, 16, known(false), depth, .parallel = 1, .kv = "f16"};
+    cell.tok_s = estimate_of(tok_s, 0.98 * tok_s, 1.02 * tok_s, SOURCE_MEASURED);
+    cell.counters[COUNTER_PACKAGE_WATTS].figure = figure_of(300, SOURCE_MEASURED, "");
+    LIST_ADD(record->sweep.cells, cell);
 }
 
 // A run of llama.cpp on a machine with 100 GiB.
 static const char *saved_run(const char *file, const char *label, int prompt_tokens, int layers_run,
                              double decode) {
-    json_t *record = record_new("run");
-    json_object_update_new(
-        record, json_pack("{ss so s{ss si si sf} s[{s{ss si si} s{ss}}] s[ooo]}", "label", label, "command",
-                          json_text("moebench run --label %s", label), "machine", "cpu", "AMD EPYC 9175F",
-                          "cores", 16, "sockets", 1, "memory_bytes", 100.0 * (1 << 30), "contenders", "model",
-                          "name", MODEL, "layers", 48, "layers_run", layers_run, "engine", "name",
-                          "llama.cpp", "cells", make_cell("prefill", prompt_tokens, 0, 10 * decode),
-                          make_cell("decode", 128, 0, decode), make_cell("decode", 128, 4096, decode / 2)));
-    const char *path = scratch_path(file);
-    assert_true(record_save(record, path, &(struct error){0}));
-    json_decref(record);
-    return path;
+    struct record *record = record_new(RECORD_RUN);
+    record->label = label;
+    record->command = kept_text("moebench run --label %s", label);
+    record->path = scratch_path(file);
+    record->machine = (struct machine){.cpu = "AMD EPYC 9175F",
+                                       .sockets = 1,
+                                       .nodes = 1,
+                                       .l3_domains = 16,
+                                       .cores = 16,
+                                       .cpus = 16,
+                                       .memory_bytes = 100ULL << 30};
+    record->sweep.complete = known(true);
+    record->sweep.workload.batch = DEFAULT_BATCH;
+    struct contender contender = BLANK(contender);
+    contender.model.name = MODEL;
+    contender.model.id.layers = 48;
+    contender.model.id.layers_run = layers_run;
+    contender.engine.name = "llama.cpp";
+    LIST_ADD(record->sweep.contenders, contender);
+    add_cell(record, PHASE_PREFILL, prompt_tokens, 0, 10 * decode);
+    add_cell(record, PHASE_DECODE, 128, 0, decode);
+    add_cell(record, PHASE_DECODE, 128, 4096, decode / 2);
+    assert_true(record_save(record, NULL, &(struct error){0}));
+    return record->path;
 }
 
 static const json_t *candidate_at(const json_t *record, size_t index) {
@@ -170,6 +184,17 @@ static void a_published_run_joins_the_chart_of_its_own_quantisation_and_engine(v
                    STATUS_BAD_INPUT, "two machines");
 }
 
+static void published_int8_and_fp8_runs_stay_apart(void **state) {
+    (void)state;
+    json_t *record = outcome_json(
+        MOEBENCH("advise", "-m", "deepseek-r1:fp8", "--engine", "sglang", "--cpu", "xeon-6980p", "--json"));
+    const json_t *comparison = field_at(record, "comparison");
+    const json_t *cells = field_at(json_array_get(comparison, json_array_size(comparison) - 1), "cells");
+    assert_int_equal(json_array_size(cells), 2);
+    assert_near(field_number(json_array_get(cells, 1), "tok_s.median"), 12.87, 1e-9);
+    json_decref(record);
+}
+
 static void names_stay_text_in_every_format(void **state) {
     (void)state;
     const char *quotes = scratch_text("awkward.csv", "name,cpu,memory_gib,price\n" AWKWARD
@@ -225,14 +250,24 @@ static void mistakes_are_named(void **state) {
     assert_refused(MOEBENCH("advise", "-m", MODEL, "--utilisation", "0"), STATUS_BAD_INPUT, "not a share");
     assert_refused(MOEBENCH("cost", "-m", MODEL, "--cpu", "epyc-9175f,epyc-9355", "--price", "1"),
                    STATUS_BAD_INPUT, "2 are named");
-    assert_refused(MOEBENCH("export", scratch_text("probe.json", "{\"schema\": 1, \"kind\": \"probe\"}")),
-                   STATUS_BAD_INPUT, "no record has cells");
+    assert_refused(MOEBENCH("export", RELEASED "probe.json"), STATUS_BAD_INPUT, "no record has cells");
     assert_refused(MOEBENCH("cost", "--cpu", "epyc-9175f"), STATUS_BAD_INPUT, "--model");
     assert_refused(MOEBENCH("cost", saved_run("a.json", "a", 512, 48, 40), "-d", "32k"), STATUS_BAD_INPUT,
                    "depth 32768");
     assert_refused(MOEBENCH("advise", "-m", MODEL, "--quotes",
                             scratch_text("q.csv", "name,cpu,sockets\nx,2x EPYC 9654,1\n")),
                    STATUS_BAD_INPUT, "line 2: '2x EPYC 9654' disagrees");
+}
+
+static void advice_without_a_deciding_field_is_refused(void **state) {
+    (void)state;
+    json_t *record = json_load_file(RELEASED "advise.json", 0, NULL);
+    const char *path = scratch_path("damaged.json");
+    assert_int_equal(json_object_del((json_t *)candidate_at(record, 0), "standing"), 0);
+    assert_int_equal(json_dump_file(record, path, 0), 0);
+    assert_refused(MOEBENCH("report", path, "--out", "-"), STATUS_BAD_INPUT,
+                   "candidates[0].standing is missing");
+    json_decref(record);
 }
 
 int main(void) {
@@ -245,10 +280,12 @@ int main(void) {
         cmocka_unit_test(the_report_needs_no_measurement),
         cmocka_unit_test(only_like_runs_share_a_chart),
         cmocka_unit_test(a_published_run_joins_the_chart_of_its_own_quantisation_and_engine),
+        cmocka_unit_test(published_int8_and_fp8_runs_stay_apart),
         cmocka_unit_test(names_stay_text_in_every_format),
         cmocka_unit_test(a_context_beyond_the_models_is_pointed_out),
         cmocka_unit_test(memory_runs_no_faster_than_its_cpu),
         cmocka_unit_test(mistakes_are_named),
+        cmocka_unit_test(advice_without_a_deciding_field_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,30 +1,36 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "results/record.h"
+#include "results/record/record.h"
 #include "tests/support/support.h"
 
 static const char *const AWKWARD_LABEL = "=1+1 <script>|`touch drawn`\"";
 
-static json_t *make_cell(int contender, int threads, const char *source) {
-    return json_pack("{ss si si si si si ss ss s{sf sf sf ss}}", "phase", "decode", "tokens", 16, "threads",
-                     threads, "depth", 0, "parallel", 1, "contender", contender, "kv", "f16", "status", "ok",
-                     "tok_s", "median", 12.5 * threads, "low", 12.0 * threads, "high", 13.0 * threads,
-                     "source", source);
+static void add_contender(struct record *record, const char *label, const char *model, enum source source) {
+    struct contender contender = BLANK(contender);
+    contender.label = label;
+    contender.model.name = model;
+    contender.engine.name = "engine";
+    for (int threads = 1; threads <= 2; threads++) {
+        struct cell cell = BLANK(cell);
+        cell.key = (struct cell_key){
+            record->sweep.contenders.count, PHASE_DECODE, 16, threads, .parallel = 1, .kv = "f16"};
+        cell.tok_s = estimate_of(12.5 * threads, 12 * threads, 13 * threads, source);
+        LIST_ADD(record->sweep.cells, cell);
+    }
+    LIST_ADD(record->sweep.contenders, contender);
 }
 
 static const char *saved_record(void) {
-    json_t *record = record_new("run");
-    json_object_update_new(record, json_pack("{ss s[{ss s{ss}} {ss s{ss sb s{sf}}}] s[oooo]}", "label",
-                                             AWKWARD_LABEL, "contenders", "label", AWKWARD_LABEL, "model",
-                                             "name", AWKWARD_LABEL, "label", "other", "model", "name", "m",
-                                             "folded", true, "fold", "experts", 24.0, "cells",
-                                             make_cell(0, 1, "measured"), make_cell(0, 2, "measured"),
-                                             make_cell(1, 1, "modelled"), make_cell(1, 2, "modelled")));
-    const char *path = scratch_path("record.json");
-    assert_true(record_save(record, path, &(struct error){0}));
-    json_decref(record);
-    return path;
+    struct record *record = record_new(RECORD_IMPORT);
+    record->label = AWKWARD_LABEL;
+    add_contender(record, AWKWARD_LABEL, AWKWARD_LABEL, SOURCE_MEASURED);
+    add_contender(record, "other", "m", SOURCE_MODELLED);
+    record->sweep.contenders.values[1].model.folded = known(true);
+    record->sweep.contenders.values[1].model.fold = (struct fold){24, 1, 1};
+    record->path = scratch_path("record.json");
+    assert_true(record_save(record, NULL, &(struct error){0}));
+    return record->path;
 }
 
 static void the_page_is_whole_and_labels_stay_text(void **state) {
@@ -80,7 +86,7 @@ static void what_is_no_record_is_refused(void **state) {
     assert_refused(MOEBENCH("export", scratch_text("cut.json", "{\"schema\": 1, \"ce")), STATUS_BAD_INPUT,
                    "cut.json:1");
     assert_refused(MOEBENCH("export", scratch_text("odd.json", "{\"schema\": 1, \"cells\": [3]}")),
-                   STATUS_BAD_INPUT, "cell 1");
+                   STATUS_BAD_INPUT, "kind is missing");
     assert_refused(MOEBENCH("export", scratch_path("absent.json")), STATUS_BAD_INPUT, "No such file");
 }
 

@@ -1,31 +1,29 @@
-#include "results/import.h"
-#include "results/record.h"
+#include "results/import/import.h"
 #include "tests/support/support.h"
 
 static struct error error;
-static json_t *record;
+static struct record *record;
 
 static bool try_import(const char *text) {
-    json_decref(record);
-    record = record_new("import");
-    return import_text(record, text, (struct import_facts){.source = "published"}, &error);
+    record = record_new(RECORD_IMPORT);
+    return import_text(record, text, (struct import_facts){.source = SOURCE_PUBLISHED}, &error);
 }
 
-static void import(const char *text, size_t cells) {
+static void import(const char *text, int cells) {
     if (!try_import(text)) fail_msg("%s", error.message);
-    assert_int_equal(json_array_size(field_at(record, "cells")), cells);
+    assert_int_equal(record->sweep.cells.count, cells);
 }
 
-static const json_t *cell_at(size_t index) { return json_array_get(field_at(record, "cells"), index); }
+static const struct cell *cell_at(int index) { return &record->sweep.cells.values[index]; }
 
-static void assert_cell(size_t index, const char *phase, int tokens, int depth, int parallel, double speed) {
-    const json_t *cell = cell_at(index);
-    assert_string_equal(field_text(cell, "phase"), phase);
-    assert_near(field_number(cell, "tokens"), tokens, 0);
-    assert_near(field_number(cell, "depth"), depth, 0);
-    assert_near(field_number(cell, "parallel"), parallel, 0);
-    assert_near(field_number(cell, "tok_s.median"), speed, 1e-9);
-    assert_string_equal(field_text(cell, "tok_s.source"), "published");
+static void assert_cell(int index, const char *phase, int tokens, int depth, int parallel, double speed) {
+    const struct cell *cell = cell_at(index);
+    assert_string_equal(phase_names[cell->key.phase], phase);
+    assert_int_equal(cell->key.tokens, tokens);
+    assert_int_equal(cell->key.depth, depth);
+    assert_int_equal(cell->key.parallel, parallel);
+    assert_near(cell->tok_s.median, speed, 1e-9);
+    assert_int_equal(cell->tok_s.source, SOURCE_PUBLISHED);
 }
 
 static void json_and_json_lines_keep_their_samples(void **state) {
@@ -36,9 +34,8 @@ static void json_and_json_lines_keep_their_samples(void **state) {
     import(kept_text("warning: {x}\n[\n%s,\n%s\n]\n", row, row), 2);
     assert_cell(1, "decode", 32, 4096, 1, 11);
     import(kept_text("%s\n%s\n%s\n", row, row, row), 3);
-    assert_string_equal(field_text(record, "model.name"), "m.gguf");
-    assert_string_equal(field_text(cell_contender(record, cell_at(0)), "engine.settings.model_filename"),
-                        "m.gguf");
+    assert_string_equal(cell_contender(record, cell_at(0))->model.name, "m.gguf");
+    assert_string_equal(cell_contender(record, cell_at(0))->engine.settings.values->value.text, "m.gguf");
     assert_false(try_import(kept_text("[%s,\n%.60s", row, row)));
     assert_contains(error.message, "line 2");
 }
@@ -52,19 +49,19 @@ static void markdown_tests_and_settings_are_told_apart(void **state) {
            3);
     assert_cell(0, "prefill", 512, 1024, 1, 200.5);
     assert_cell(1, "decode", 128, 2048, 1, 20.25);
-    assert_string_equal(field_text(cell_at(2), "status"), "skipped");
-    assert_string_equal(field_text(cell_contender(record, cell_at(1)), "label"), "fa=1");
+    assert_int_equal(cell_at(2)->status, CELL_SKIPPED);
+    assert_string_equal(cell_contender(record, cell_at(1))->label, "fa=1");
 }
 
 static void csv_reads_as_spreadsheets_save_it(void **state) {
     (void)state;
     import("cpu_info,n_threads,n_prompt,n_gen,avg_ts\n\"A, B\",\"4\",\"64\",\"0\",\"99.500000\"\n", 1);
     assert_cell(0, "prefill", 64, 0, 1, 99.5);
-    assert_string_equal(field_text(record, "machine.cpu"), "A, B");
+    assert_string_equal(record->machine.cpu, "A, B");
     import("Title;;;\nN_Threads;N_Prompt;N_Gen;AVG_TS\n;;;\n4;64;0;99,5\n", 1);
     assert_cell(0, "prefill", 64, 0, 1, 99.5);
     assert_false(try_import("n_prompt;n_gen;avg_ts\n64;0;1,234\n"));
-    assert_contains(error.message, "line 2: avg_ts is '1,234'");
+    assert_contains(error.message, "line 2: avg_ts: '1,234' could be");
     assert_false(try_import("n_threads,n_prompt,n_gen,avg_ts\n4,64,0,99,5\n"));
     assert_contains(error.message, "line 2: 5 columns");
 }
@@ -82,7 +79,7 @@ static void sweep_and_batched_tables_give_two_cells_a_row(void **state) {
            2);
     assert_cell(0, "prefill", 512, 512, 1, 256);
     assert_cell(1, "decode", 128, 512, 1, 16);
-    assert_near(field_number(cell_at(0), "threads"), 12, 0);
+    assert_near(cell_at(0)->key.threads, 12, 0);
     import("| PP | TG | B | N_KV | T_PP s | S_PP t/s | T_TG s | S_TG t/s | T s | S t/s |\n"
            "| 100 | 20 | 4 | 480 | 2.0 | 200.00 | 1.0 | 80.00 | 3.0 | 160.00 |\n",
            2);
@@ -108,7 +105,5 @@ int main(void) {
         cmocka_unit_test(sweep_and_batched_tables_give_two_cells_a_row),
         cmocka_unit_test(other_text_is_refused),
     };
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    json_decref(record);
-    return failures;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

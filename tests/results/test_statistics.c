@@ -1,7 +1,8 @@
-#include "results/statistics.h"
+#include "results/statistics/statistics.h"
 #include "tests/support/support.h"
 
-#define SAMPLES(...) ((struct samples){COUNT_OF(((double[]){__VA_ARGS__})), (double[]){__VA_ARGS__}})
+#define SAMPLES(...)                                                                                         \
+    ((struct samples){COUNT_OF(((double[]){__VA_ARGS__})), .values = (double[]){__VA_ARGS__}})
 
 static double normal_at(uint64_t seed, uint64_t index) {
     double radius = sqrt(-2 * log(1 - random_fraction(random_at(seed, 2 * index))));
@@ -18,7 +19,8 @@ static void quantiles_interpolate(void **state) {
 // For ten samples the sign test's interval runs from the second to the ninth.
 static void an_outlier_moves_neither_median_nor_interval(void **state) {
     (void)state;
-    struct estimate estimate = samples_estimate(SAMPLES(1, 102, 103, 104, 105, 106, 107, 108, 109, 110), 0);
+    struct estimate estimate =
+        samples_estimate(SAMPLES(1, 102, 103, 104, 105, 106, 107, 108, 109, 110), 0, SOURCE_MEASURED);
     assert_near(estimate.median, 105.5, 1e-12);
     assert_near(estimate.low, 102, 1e-9);
     assert_near(estimate.high, 109, 1e-9);
@@ -32,7 +34,8 @@ static double coverage(int count, double run_noise, double allowed_noise) {
         double values[64], offset = run_noise * normal_at(run, 64);
         for (int index = 0; index < count; index++)
             values[index] = 100 * exp(offset + 0.02 * normal_at(run, index));
-        struct estimate estimate = samples_estimate((struct samples){count, values}, allowed_noise);
+        struct estimate estimate =
+            samples_estimate((struct samples){count, .values = values}, allowed_noise, SOURCE_MEASURED);
         covered += estimate.low <= 100 && 100 <= estimate.high;
     }
     return (double)covered / RUNS;
@@ -53,7 +56,7 @@ static void scattered_samples_imply_scattered_runs(void **state) {
     assert_near(samples_run_noise(SAMPLES(100, 100, 100, 100, 7), 0.02), 0.02, 1e-12);
     double values[4000];
     for (int index = 0; index < COUNT_OF(values); index++) values[index] = exp(0.04 * normal_at(1, index));
-    assert_near(samples_run_noise((struct samples){COUNT_OF(values), values}, 0.03), 0.05, 0.05);
+    assert_near(samples_run_noise((struct samples){COUNT_OF(values), .values = values}, 0.03), 0.05, 0.05);
 }
 
 static void drift_is_told_from_noise(void **state) {

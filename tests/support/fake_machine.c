@@ -1,6 +1,6 @@
 #include "tests/support/fake_machine.h"
 
-#include "common/folders.h"
+#include "common/files.h"
 
 const char *fake_bytes(const char *name, const char *path, const void *bytes, size_t size) {
     struct error error;

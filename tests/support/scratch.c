@@ -3,24 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "common/memory.h"
 #include "tests/support/support.h"
-
-static char *keep(char *text) {
-    static char **texts;
-    static size_t count;
-    texts = reallocate(texts, count + 1, sizeof *texts);
-    return texts[count++] = text;
-}
-
-const char *kept_text(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = NULL;
-    assert_true(vasprintf(&text, format, arguments) >= 0);
-    va_end(arguments);
-    return keep(text);
-}
 
 static char *folder;
 
@@ -57,11 +40,27 @@ const char *scratch_text(const char *name, const char *text) {
 const char *file_contents(const char *path, size_t *size) {
     struct stat status;
     if (stat(path, &status) != 0) fail_msg("%s does not exist", path);
-    char *bytes = keep(allocate(status.st_size + 1, 1));
+    char *bytes = keep(status.st_size + 1, 1);
     FILE *file = fopen(path, "rb");
     assert_non_null(file);
     assert_int_equal(fread(bytes, 1, status.st_size, file), status.st_size);
     fclose(file);
     if (size) *size = status.st_size;
     return bytes;
+}
+
+json_t *field_at(const json_t *object, const char *path) {
+    size_t length = strcspn(path, ".");
+    json_t *value = json_object_getn(object, path, length);
+    return path[length] ? field_at(value, path + length + 1) : value;
+}
+
+const char *field_text(const json_t *object, const char *path) {
+    const char *text = json_string_value(field_at(object, path));
+    return text ? text : "";
+}
+
+double field_number(const json_t *object, const char *path) {
+    const json_t *value = field_at(object, path);
+    return json_is_number(value) ? json_number_value(value) : NAN;
 }

@@ -13,6 +13,8 @@
 #include <string.h>
 #include <sys/types.h>
 
+#include "common/text.h"
+
 // Every text returned here stays valid until the suite exits, and is not to be freed.
 struct outcome {
     int status; // the exit status, or 128 + the signal
@@ -47,7 +49,13 @@ const char *scratch_text(const char *name, const char *text);
 // The whole file, NUL-terminated. `size` may be NULL.
 const char *file_contents(const char *path, size_t *size);
 
-const char *kept_text(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// The binary's JSON as a user's program reads it. A `path` is keys joined by dots: "tok_s.median". A field that
+// is missing or of another type is NULL, "" or NAN.
+json_t *field_at(const json_t *object, const char *path);
+const char *field_text(const json_t *object, const char *path);
+double field_number(const json_t *object, const char *path);
+#define field_is_true(object, path) json_is_true(field_at(object, path))
+#define field_equals(object, path, text) text_equals(field_text(object, path), text)
 
 // A model of 4 layers and 2 of 16 experts, as a value for -m: its description, or a GGUF file of it.
 const char *tiny_model(void);

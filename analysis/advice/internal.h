@@ -1,0 +1,71 @@
+#pragma once
+
+#include "analysis/advice/advice.h"
+
+// ---- cost.c
+
+// The work of one request in a phase, for one sequence: its tokens, and how many the context holds before.
+struct point job_point(struct batch_job job, enum phase phase);
+
+// ---- offers.c
+
+// A machine to choose: a quote, an instance for rent, a catalogue CPU or a measured machine.
+struct offer {
+    // The columns of a quote. What is not stated is "", 0 or NAN.
+    struct row_origin origin;
+    const char *name, *cpu, *dated;
+    struct machine_config config;
+    double memory_gib, price, hourly, watts;
+
+    const char *family;        // as a candidate's
+    struct hardware *hardware; // NULL with neither a probe nor a catalogue CPU
+
+    // Of a measured machine.
+    const char *label;
+    struct records runs;           // the oldest first
+    const struct machine *machine; // NULL where only imports tell of it
+};
+
+struct offers {
+    LIST_OF(struct offer);
+};
+
+// Those of the request's quotes, CPUs and records. `with_market` adds the catalogue's featured CPUs and the
+// machines for rent, unless quotes or CPUs were named.
+bool offers_gather(const struct advice_request *request, struct cpu_catalogue cpus, bool with_market,
+                   struct offers *offers, struct error *error);
+
+// ---- candidate.c
+
+// One model on one engine, as each offer is assessed for it.
+struct deployment {
+    const struct advice_request *request;
+    struct cpu_catalogue cpus;
+    struct model_facts model;
+    const struct sized_model *sized; // NULL where nothing is to be predicted
+    const char *engine;
+    bool is_strict; // as in struct speed_question
+};
+
+// Costed and judged, with the number of sequences that suits the offer best unless the request fixes it.
+struct candidate candidate_assess(const struct deployment *deployment, const struct offer *offer);
+void candidate_add_headroom(struct candidate *candidate, struct deployment deployment);
+
+// The start of a command that predicts for this deployment and machine.
+const char *predict_command_for(const struct deployment *deployment, const struct hardware *hardware);
+
+// ---- comparison.c: what a report shows around a ranking
+
+// Predictions over threads, depth and sequences, for each vendor's fastest catalogue machine and for the
+// cheapest of all.
+struct records comparison_predict(struct deployment deployment, struct candidates ranked);
+
+// Large and small models, MoE and dense, on the best-ranked machine that can be predicted for.
+struct candidates comparison_of_models(struct deployment deployment, struct candidates ranked);
+
+// ---- references.c
+
+// Adds the `references`: the GPUs and Macs with this model, or where there is none with any, and the
+// published CPU runs of it in any quantisation. Of the runs with its quantisation and engine, each vendor's
+// fastest machine joins the `comparison`.
+void references_add(struct advice *advice, const struct deployment *deployment);

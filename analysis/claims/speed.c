@@ -1,0 +1,254 @@
+// A claimed speed is read twice: as kindly and as harshly as its words allow. It is impossible or implausible
+// only at its best, plausible only at its worst, and underspecified between.
+#include "analysis/claims/internal.h"
+
+static const char SMALLEST_QUANT[] = "iq1_s", USUAL_QUANT[] = "q4_k_m", LARGEST_QUANT[] = "f16";
+
+// ---- What follows from one interpretation
+
+static struct operator_work routed_experts_of(const struct work_breakdown *parts) {
+    struct work sum = {0};
+    for (int type = 0; type < TYPE_COUNT; type++)
+        work_add(&sum,
+                 &(struct work){.operators[OPERATOR_EXPERTS] = parts->matmuls[type][true][OPERATOR_EXPERTS]},
+                 1);
+    return sum.operators[OPERATOR_EXPERTS];
+}
+
+// A prompt is one pass, with MLA in whichever form is cheaper for it.
+struct least_work least_work_of(const struct interpretation *taken) {
+    const struct sized_model *sized = taken->sized;
+    struct point point = taken->query.point;
+    int tokens = point.phase == PHASE_PREFILL ? point.tokens : 1;
+    enum kv_type kv = taken->kv_scale ? point.kv : KV_Q8_0;
+    struct work_breakdown token = model_work_breakdown(sized->model,
+                                                       (struct pass_size){1, 1, point.depth, kv}, 1),
+                          pass = model_work_breakdown(sized->model,
+                                                      (struct pass_size){1, tokens, point.depth, kv}, 1);
+    double expert_bytes = routed_experts_of(&token).bytes,
+           context_bytes = token.total.operators[OPERATOR_ATTENTION].bytes;
+    struct least_work work = {
+        .operations = work_operations(routed_experts_of(&pass)) / tokens,
+        .weight_bytes = expert_bytes * sized->expert_scale,
+        .sequences = point.parallel,
+        .tokens_per_pass = tokens * taken->tokens_per_pass,
+    };
+    if (taken->experts_alone) return work;
+    work.operations = work_operations(work_total(&pass.total)) / tokens;
+    work.weight_bytes += (work_total(&token.total).bytes - expert_bytes - context_bytes) * sized->other_scale;
+    work.context_bytes = context_bytes * (taken->kv_scale ? taken->kv_scale : 1);
+    return work;
+}
+
+static struct hard_ceiling hard_ceiling_of(struct least_work work, const struct hardware *hardware,
+                                           int threads) {
+    double pass_bytes = work.weight_bytes + work.sequences * work.context_bytes;
+    struct hard_ceiling hard = {.cores = MIN(threads, hardware->cores)};
+    hard.gops = hardware->boost_int8_gops * hard.cores / hardware->cores;
+    hard.dram_bytes = fmax(0, pass_bytes - hardware->cache_bytes) / (work.sequences * work.tokens_per_pass);
+    struct least_seconds least = roofline_seconds(
+        &(struct operator_work){.bytes = hard.dram_bytes, .operations[ARITHMETIC_INT8] = work.operations},
+        &(struct ceilings){.read_gbs = hardware->peak_gbs,
+                           .gops = {[ARITHMETIC_INT8] = hard.gops, [ARITHMETIC_FP32] = hard.gops}});
+    hard.compute = 1 / least.compute;
+    hard.memory = hard.dram_bytes > 0 && hardware->peak_gbs > 0 ? 1 / least.memory : INFINITY;
+    hard.tok_s = fmin(hard.compute, hard.memory);
+    return hard;
+}
+
+// A pass that checks drafted tokens costs about what a batch of as many sequences does. Drafting is free.
+static void predict_fastest(const struct interpretation *taken, struct speed_limits *limits) {
+    static const double LONGEST_USEFUL_DRAFT = 8, LONGEST_DRAFT = 4096;
+    struct query query = taken->query;
+    double accepted =
+        isinf(taken->tokens_per_pass) ? LONGEST_USEFUL_DRAFT : fmin(taken->tokens_per_pass, LONGEST_DRAFT);
+    query.point.parallel *= (int)ceil(accepted);
+    for (query.engine = 0; query.engine < ENGINE_KIND_COUNT; query.engine++) {
+        if (!taken->any_engine && query.engine != taken->query.engine) continue;
+        struct prediction prediction = predict(taken->sized, &taken->hardware, query);
+        prediction.tok_s = estimate_scaled(prediction.tok_s, accepted / ceil(accepted));
+        if (prediction.tok_s.median <= limits->expected.tok_s.median) continue;
+        limits->expected = prediction;
+        limits->engine = query.engine;
+    }
+}
+
+static double offload_gain(struct interpretation taken, struct least_work left) {
+    if (!taken.experts_alone) return 1;
+    taken.experts_alone = false;
+    struct least_work all = least_work_of(&taken);
+    return fmax((all.weight_bytes + all.context_bytes) / left.weight_bytes, all.operations / left.operations);
+}
+
+static double stream_share(const struct interpretation *taken) {
+    return taken->is_per_stream ? 1.0 / taken->query.point.parallel : 1;
+}
+
+struct speed_limits speed_limits_of(const struct interpretation *taken) {
+    // One honest run in twenty passes the top of the range, and builds of an engine differ most in prefill.
+    static const double BEYOND_RANGE[PHASE_COUNT] = {[PHASE_PREFILL] = 1.5, [PHASE_DECODE] = 1.25};
+    // Loops that do nothing but read seldom reach more of the theoretical bandwidth.
+    static const double REACHABLE_SHARE = 0.9;
+    struct speed_limits limits = {.work = least_work_of(taken)};
+    limits.hard = hard_ceiling_of(limits.work, &taken->hardware, taken->query.point.threads);
+    limits.ceiling = stream_share(taken) * limits.hard.tok_s;
+    predict_fastest(taken, &limits);
+    struct estimate *expected = &limits.expected.tok_s;
+    *expected = estimate_scaled(*expected, stream_share(taken) * offload_gain(*taken, limits.work));
+    limits.believable =
+        fmin(BEYOND_RANGE[taken->query.point.phase] * expected->high, REACHABLE_SHARE * limits.ceiling);
+    expected->high = fmin(expected->high, limits.ceiling);
+    expected->median = fmin(expected->median, expected->high);
+    expected->low = fmin(expected->low, expected->high);
+    return limits;
+}
+
+// ---- The two interpretations
+
+static void take_machine(const struct claim *claim, const struct claim_lookup *lookup,
+                         struct speed_finding *found) {
+    struct error cause;
+    if (claim_hardware(claim, lookup, false, &found->worst.hardware, &cause) &&
+        claim_hardware(claim, lookup, true, &found->best.hardware, &cause))
+        return;
+    found->best.hardware = found->worst.hardware = (struct hardware){0};
+    found->gaps |= GAP_CPU;
+    found->cpu_error = without_paths(cause.message);
+}
+
+// A file's size says as much as its quantisation does.
+static void take_model(const struct claim *claim, struct claim_lookup *lookup, struct speed_finding *found) {
+    struct error cause, ignored;
+    const struct sized_model *sized = claim_model(claim, lookup, NULL, &cause);
+    if (!sized && claim->run.file_bytes > 0) sized = claim_model(claim, lookup, USUAL_QUANT, &ignored);
+    found->best.sized = found->worst.sized = sized;
+    if (sized) return;
+    found->gaps |= GAP_MODEL;
+    found->model_error = without_paths(cause.message);
+    found->worst.sized = claim_model(claim, lookup, LARGEST_QUANT, &ignored);
+    if (found->worst.sized) found->best.sized = claim_model(claim, lookup, SMALLEST_QUANT, &ignored);
+}
+
+static void take_workload(const struct claim *claim, enum phase phase, bool is_best,
+                          struct interpretation *taken) {
+    static const double DEEPEST = 1 << 26;
+    bool decodes = phase == PHASE_DECODE,
+         is_modelled = claim_query(claim, phase, &taken->hardware, &taken->query);
+    taken->any_engine = !is_modelled && (is_best || *claim->run.engine);
+    taken->kv_scale = *claim->run.kv ? claim_kv_scale(claim) : 0;
+    taken->is_per_stream = decodes && claim->is_per_stream;
+    taken->tokens_per_pass = decodes ? claim->tokens_per_pass : 1;
+    if (isnan(taken->tokens_per_pass)) taken->tokens_per_pass = is_best ? INFINITY : 1;
+    if (decodes && claim->is_batched && !(claim->run.sequences > 0))
+        taken->query.point.parallel = is_best == claim->is_per_stream ? SMALLEST_BATCH : LARGEST_BATCH;
+    if (!is_best && isnan(claim->run.depth) && !isnan(claim->context_allocated))
+        taken->query.point.depth = (int)fmin(claim->context_allocated, DEEPEST);
+    // A GPU prefills with weights that it fetches from the host, wherever they are kept.
+    taken->experts_alone = is_best && decodes && claim->offload == OFFLOAD_ALL_BUT_EXPERTS && taken->sized &&
+                           taken->sized->model->hparams.experts;
+}
+
+static struct speed_finding interpret_both_ways(const struct claim *claim, struct claim_lookup *lookup,
+                                                enum phase phase) {
+    struct speed_finding found = {.verdict = VERDICT_UNDERSPECIFIED, .low = NAN, .high = NAN};
+    struct interpretation *best = &found.best, *worst = &found.worst;
+    take_machine(claim, lookup, &found);
+    take_model(claim, lookup, &found);
+    take_workload(claim, phase, true, best);
+    take_workload(claim, phase, false, worst);
+    if (best->hardware.mts != worst->hardware.mts) found.gaps |= GAP_MEMORY_SPEED;
+    if (claim->offload != OFFLOAD_NONE) found.gaps |= best->experts_alone ? GAP_GPU_SPEED : GAP_GPU_SHARE;
+    if (best->query.point.depth != worst->query.point.depth) found.gaps |= GAP_DEPTH;
+    if (best->query.point.parallel != worst->query.point.parallel) found.gaps |= GAP_BATCH;
+    if (isinf(best->tokens_per_pass)) found.gaps |= GAP_DRAFT_YIELD;
+    if (best->any_engine != worst->any_engine) found.gaps |= GAP_ENGINE;
+    return found;
+}
+
+// ---- Verdicts
+
+static void leave_open(struct speed_finding *found, double tok_s) {
+    found->low = fmin(found->low, tok_s);
+    found->high = fmax(found->high, tok_s);
+}
+
+static void judge_without_machine(struct speed_finding *found, struct cpu_catalogue cpus, double claimed) {
+    const struct interpretation *best = &found->best;
+    FOR_EACH (cpu, cpus) {
+        struct hardware hardware;
+        if (!hardware_from_cpu(cpu, (struct machine_config){0}, &hardware, &(struct error){0})) continue;
+        struct query query = best->query;
+        query.point.threads = MIN(query.point.threads, hardware.cores);
+        leave_open(found, stream_share(best) * predict(best->sized, &hardware, query).tok_s.median);
+    }
+    struct least_work work = least_work_of(best);
+    double total = claimed / stream_share(best);
+    found->bytes = total * (work.weight_bytes / work.sequences + work.context_bytes) / work.tokens_per_pass;
+    found->operations = total * work.operations;
+}
+
+static void judge_without_model(struct speed_finding *found, struct claim other, struct claim_lookup *lookup,
+                                double claimed) {
+    const struct interpretation *best = &found->best;
+    const struct hardware *hardware = &best->hardware;
+    struct interpretation taken = found->worst;
+    other.run.file_bytes = NAN;
+    for (int index = 0; (other.run.model = catalogue_model_at(index)); index++)
+        if ((taken.sized = claim_model(&other, lookup, USUAL_QUANT, &(struct error){0})))
+            leave_open(found, speed_limits_of(&taken).expected.tok_s.median);
+    struct point point = best->query.point;
+    double passes = claimed / stream_share(best) / point.parallel / best->tokens_per_pass;
+    found->bytes = point.phase == PHASE_DECODE && passes > 0
+                       ? 1e9 * hardware->peak_gbs / passes + hardware->cache_bytes
+                       : NAN;
+    found->operations =
+        1e9 * hard_ceiling_of((struct least_work){1, 0, 0, 1, 1}, hardware, point.threads).gops / claimed;
+}
+
+static void judge_against_limits(struct speed_finding *found, const struct claim *claim,
+                                 struct judged_topic *judged) {
+    struct speed_limits best = speed_limits_of(&found->best),
+                        worst = found->gaps ? speed_limits_of(&found->worst) : best;
+    const struct hardware *hardware = &found->best.hardware;
+    double claimed = judged->claimed.value;
+    bool has_ceiling = !(found->gaps & GAP_GPU_SHARE);
+    bool holds_at_worst = !(found->gaps & GAP_MODEL) && claimed <= worst.believable;
+    found->at_best = best;
+    found->low = fmin(worst.expected.tok_s.low, best.expected.tok_s.low);
+    found->high = fmax(worst.expected.tok_s.high, best.expected.tok_s.high);
+    found->second_socket_would_do = !(claim->run.sockets > 0) && hardware->sockets == 1 &&
+                                    claimed <= 2 * best.ceiling && hardware->cpu->most_sockets != 1;
+    if (has_ceiling && claimed > best.ceiling)
+        found->verdict = VERDICT_IMPOSSIBLE;
+    else if (holds_at_worst)
+        found->verdict = VERDICT_PLAUSIBLE;
+    else if (has_ceiling && claimed > best.believable)
+        found->verdict = VERDICT_IMPLAUSIBLE;
+
+    const struct speed_limits *shown = holds_at_worst ? &worst : &best;
+    struct estimate expected = shown->expected.tok_s;
+    judged->expected = interval_of(expected.median, expected.low, expected.high, SOURCE_MODELLED);
+    judged->expected.engine = engine_kind_names[shown->engine];
+    if (shown->expected.extrapolation) judged->expected.extrapolated = shown->expected.extrapolation;
+    if (has_ceiling) judged->ceiling = (struct amount){best.ceiling, "tok/s", SOURCE_DERIVED};
+}
+
+struct judged_topic speed_judge(const struct claim *claim, struct claim_lookup *lookup, enum phase phase) {
+    struct judged_topic judged = BLANK(judged_topic);
+    judged.topic = (enum claim_topic)phase;
+    judged.claimed = (struct amount){claim->run.tok_s[phase], "tok/s", SOURCE_PUBLISHED};
+    struct speed_finding found = interpret_both_ways(claim, lookup, phase);
+    bool has_both = found.best.sized && found.best.hardware.cpu;
+    if (has_both)
+        judge_against_limits(&found, claim, &judged);
+    else if (found.best.sized)
+        judge_without_machine(&found, lookup->cpus, judged.claimed.value);
+    else if (found.best.hardware.cpu)
+        judge_without_model(&found, *claim, lookup, judged.claimed.value);
+    judged.verdict = found.verdict;
+    if (found.verdict == VERDICT_UNDERSPECIFIED && isfinite(found.low))
+        judged.range = interval_of(
+            NAN, found.low, has_both && found.gaps & GAP_GPU_SHARE ? INFINITY : found.high, SOURCE_MODELLED);
+    judged.speed = KEEP(found);
+    return judged;
+}

@@ -1,0 +1,62 @@
+// The engines that can be predicted.
+#include "analysis/predict/internal.h"
+
+const char *const engine_kind_names[ENGINE_KIND_COUNT] = {"moebench", "llama.cpp", "ik_llama.cpp", "sglang"};
+
+// clang-format off
+const struct engine_traits engine_traits[PROFILE_COUNT] = {
+    //                         AMX: dense, experts, contention  by width  bf16   AVX2   depth  probed
+    [PROFILE_MOEBENCH]      = {    {true,  true},   false,      true,     true,  false, false, CLASS_PROBED},
+    [PROFILE_MOEBENCH_AVX2] = {    {true,  true},   false,      true,     false, true,  false, CLASS_PROBED_AVX2},
+    [PROFILE_LLAMA_CPP]     = {    {true,  false},  true,       false,    false, false, true,  CLASS_COUNT},
+    [PROFILE_IK_LLAMA_CPP]  = {    {false, false},  false,      false,    false, false, true,  CLASS_COUNT},
+    [PROFILE_SGLANG]        = {    {true,  true},   false,      false,    false, false, true,  CLASS_COUNT},
+};
+
+// Those of llama.cpp and ik_llama.cpp are from runs on two cores of a Zen 5 VM, and from their graphs' nodes in a layer.
+const struct prior parameter_priors[PARAMETER_COUNT] = {
+    //                             moebench  llama.cpp    ik  SGLang  ours, AVX2   sigma  most
+    [PARAMETER_READ_SHARE]      = {{    0.93,      0.85, 0.88,   0.85,       0.93},  0.15,    1},
+    [PARAMETER_CORE_SHARE]      = {{       1,         1,    1,      1,        0.8},  0.15,    1},
+    [PARAMETER_REMOTE_SHARE]    = {{     0.8,       0.3,  0.3,    0.8,        0.8},   0.6,    1},
+    [PARAMETER_UNPLACED_SHARE]  = {{     1.8,       0.8,  0.8,    1.8,        1.8},   0.4,    2},
+    [PARAMETER_DIE_SHARE]       = {{       1,       0.7,  0.7,      1,          1},   0.3,    1},
+    [PARAMETER_OVERLAP]         = {{       4,         3,    3,      3,          4},   0.3,    8},
+    [PARAMETER_LAYER_STEPS]     = {{       8,        20,   15,     20,          8},   0.8, 1000},
+    [PARAMETER_ROUTING_STEPS]   = {{       3,        20,   15,     20,          3},   0.8, 1000},
+    [PARAMETER_MATMUL_SHARE]    = {{    0.75,      0.17,  0.4,    0.6,       0.75},   0.5,    1},
+    [PARAMETER_WIDTH_POWER]     = {{       1,       0.7,  0.7,      1,          1},   0.4,    1},
+    [PARAMETER_AMX_GAIN]        = {{       1,       1.5,    1,      6,          1},   0.4,   16},
+    [PARAMETER_Q4_0_GAIN]       = {{       1,       1.8,    1,      1,          1},   0.3,   16},
+    [PARAMETER_BYTE_SHARE]      = {{       1,         1,    1,      1,        0.6},   0.3,    1},
+    [PARAMETER_ARM_K_SHARE]     = {{       1,       0.5,    1,      1,          1},   0.5,    1},
+    [PARAMETER_EXPERT_SHARE]    = {{    0.95,       0.6,  0.7,    0.7,       0.95},   0.5,    1},
+    [PARAMETER_UNPACK_TOKENS]   = {{       1,         1,    2,      2,          1},   0.7,  100},
+    [PARAMETER_SPLIT_COST]      = {{       1,         1,    1,      1,          2},   0.4,   10},
+    [PARAMETER_ATTENTION_SHARE] = {{     0.8,      0.15,  0.5,    0.5,        0.8},   0.6,    4},
+    [PARAMETER_ATTENTION_ROWS]  = {{       3,        20,   10,     10,          3},   0.8, 1000},
+    [PARAMETER_HALVING_THREADS] = {{     400,       150,  150,    400,        400},   0.8,  1e5},
+    [PARAMETER_ACTIVATION_COST] = {{      20,        60,   40,     40,         20},   0.7,  1e4},
+};
+// clang-format on
+
+bool engine_kind_of(const char *text, enum engine_kind *engine) {
+    // The fork's name holds the original's, so later names come first.
+    for (int kind = ENGINE_KIND_COUNT - 1; kind >= 0; kind--)
+        if (name_find(text, engine_kind_names[kind])) {
+            *engine = kind;
+            return true;
+        }
+    return false;
+}
+
+enum profile profile_of(enum engine_kind engine, const struct core_design *design) {
+    static const enum profile profiles[ENGINE_KIND_COUNT] = {PROFILE_MOEBENCH, PROFILE_LLAMA_CPP,
+                                                             PROFILE_IK_LLAMA_CPP, PROFILE_SGLANG};
+    return engine == ENGINE_MOEBENCH && design->family == FAMILY_AVX2 ? PROFILE_MOEBENCH_AVX2
+                                                                      : profiles[engine];
+}
+
+bool fit_is_outdated(enum engine_kind engine, enum vendor vendor, struct model_id model) {
+    return engine == ENGINE_LLAMA_CPP && vendor == VENDOR_ARM && strstr(model.quant, "_k");
+}

@@ -1,0 +1,118 @@
+// Speeds predicted from a model's header and a machine's specification or probe, and the fit behind them.
+// docs/predict.md describes the method.
+#pragma once
+
+#include "analysis/hardware/hardware.h"
+#include "analysis/work.h"
+#include "results/kinds/fit.h"
+#include "results/published.h"
+
+// ---- Engines
+
+enum engine_kind { ENGINE_MOEBENCH, ENGINE_LLAMA_CPP, ENGINE_IK_LLAMA_CPP, ENGINE_SGLANG, ENGINE_KIND_COUNT };
+extern const char *const engine_kind_names[ENGINE_KIND_COUNT]; // "moebench", "llama.cpp", ...
+
+// The engine that a free text such as "ik_llama.cpp (fork)" names. False for any other, Ollama too.
+bool engine_kind_of(const char *text, enum engine_kind *engine);
+
+// Whether the fit is known to be out of date there: llama.cpp's K-quants on Arm. reports/predict words it.
+bool fit_is_outdated(enum engine_kind engine, enum vendor vendor, struct model_id model);
+
+// A fit starts from the prior, and returns to it where the runs say nothing.
+struct prior {
+    double values[PROFILE_COUNT];
+    double sigma; // of the value's logarithm
+    double most;
+};
+
+extern const struct prior parameter_priors[PARAMETER_COUNT];
+
+// ---- Models
+
+// A model's header, at the size that its file really has. A quantisation that the engine cannot run, such as
+// iq2_xxs, has the nearest one that it can as a proxy, with the bytes scaled.
+struct sized_model {
+    struct model *model;
+    const char *name, *source; // as in struct model, but with the quantisation that was asked for
+    bool has_proxy;
+    double expert_scale, other_scale; // of the bytes of routed experts, and of all other weights
+    double weight_bytes;              // after scaling
+};
+
+// `name` and `layers` are as for model_open. `file_bytes` above 0 is the size that the weights really have.
+bool sized_model_open(struct sized_model *sized, const char *name, int layers, double file_bytes,
+                      struct error *error);
+void sized_model_close(struct sized_model *sized); // also after a failure, or of {0}
+struct model_facts sized_model_facts(const struct sized_model *sized);
+
+// ---- Predictions
+
+// What a prediction is about.
+struct query {
+    struct point point;
+    enum engine_kind engine;
+    int batch;         // the most tokens in a pass of prefill
+    bool ignores_numa; // over several sockets, as llama.cpp does without --numa
+};
+
+// Fills in what is 0: a thread for each core, llama-bench's tokens and batch, and one sequence. Sets `smt`.
+// The functions below do so themselves.
+struct query query_with_defaults(struct query query, const struct hardware *hardware);
+
+struct prediction {
+    struct estimate tok_s; // modelled, over all sequences, with a 90% range
+    enum bound bound;
+    double time_shares[BOUND_COUNT]; // NAN for what is not modelled
+    const char *extrapolation;       // why it lies outside what was fitted, which widens the range; or NULL
+};
+
+// With the built-in parameters. It takes well under a millisecond.
+struct prediction predict(const struct sized_model *sized, const struct hardware *hardware,
+                          struct query query);
+
+// The thread counts that are worth trying, since all cores often decode slower than some: the count after
+// `threads`, starting from 0 and ending with every core; then 0.
+int threads_after(int threads, const struct hardware *hardware);
+
+// Sets the query's threads to the one of those that is predicted to be fastest.
+struct prediction predict_at_best_threads(const struct sized_model *sized, const struct hardware *hardware,
+                                          struct query *query);
+
+// A cell of contender 0. A `fitted` of NULL is the built-in one.
+struct cell predicted_cell(const struct sized_model *sized, const struct hardware *hardware,
+                           struct query query, const struct fitted *fitted);
+
+// Gives a record of RECORD_PREDICT its machine and its one contender.
+void prediction_begin(struct record *record, const struct sized_model *sized, const struct hardware *hardware,
+                      enum engine_kind engine);
+
+// ---- A published run's free text ("2x EPYC 9654", "DeepSeek-R1", "UD-Q4_K_XL") as things to predict for.
+// Each fails with a message that names what is missing or unknown.
+
+// Sockets and memory that are not stated take the defaults of struct machine_config.
+bool published_hardware(const struct published_run *run, struct cpu_catalogue cpus, struct hardware *hardware,
+                        struct error *error);
+bool published_model(const struct published_run *run, struct sized_model *sized, struct error *error);
+
+// Fails only for an engine that is not modelled; the rest of `query` is filled in even then.
+bool published_query(const struct published_run *run, enum phase phase, struct query *query,
+                     struct error *error);
+
+// ---- Fitting
+
+// The speeds to fit to. Start it with `cpus`, and any `probed`.
+struct fit_inputs {
+    struct cpu_catalogue cpus;
+    const struct hardware *probed; // the machine of all run records; NULL takes each run's own probe
+    LIST(struct observation *) observations;
+    int speeds_read; // more than the observations, where cells repeat
+    LIST(struct unused_speed) unused;
+};
+
+// A CSV file of published runs, a run record, or a folder of records; NULL is the built-in set. A check is
+// only predicted, never fitted to.
+bool fit_inputs_add(struct fit_inputs *inputs, const char *path, bool is_check, struct error *error);
+
+// Fits each engine's parameters, and finds their errors on what the fit has not seen. What the inputs say
+// nothing about is as in `earlier`.
+struct fit fit_solve(const struct fit_inputs *inputs, const struct fitted *earlier);

@@ -1,0 +1,76 @@
+// A model at its file's size, and its work for a query.
+#include "analysis/predict/internal.h"
+
+// Makes the weights `bytes` in all. Quantisers squeeze the routed experts, where there are any.
+static void scale_to(struct sized_model *sized, struct model_stats stats, double bytes) {
+    double experts = (double)stats.expert_bytes, others = (double)stats.weight_bytes - experts;
+    if (experts > others && bytes > 2 * others)
+        sized->expert_scale = (bytes - others) / experts;
+    else
+        sized->expert_scale = sized->other_scale = bytes / (experts + others);
+    sized->weight_bytes = bytes;
+}
+
+bool sized_model_open(struct sized_model *sized, const char *name, int layers, double file_bytes,
+                      struct error *error) {
+    const char *colon = is_catalogue_name(name) ? strrchr(name, ':') : NULL;
+    struct recipe_proxy proxy = colon ? recipe_proxy(colon + 1) : (struct recipe_proxy){0};
+    const char *runnable =
+        proxy.recipe ? kept_text("%.*s:%s", (int)(colon - name), name, proxy.recipe) : name;
+    struct model *model = model_open(runnable, layers, error);
+    *sized = (struct sized_model){model, .has_proxy = proxy.recipe, .expert_scale = 1, .other_scale = 1};
+    if (!model) return false;
+    const char *recipe = proxy.recipe ? strrchr(model->name, ':') : NULL;
+    sized->source = kept_text("%s", name);
+    sized->name = recipe ? kept_text("%.*s%s%s", (int)(recipe - model->name), model->name, colon,
+                                     recipe + 1 + strlen(proxy.recipe))
+                         : kept_text("%s", model->name);
+    struct model_stats stats = model_stats(model);
+    sized->weight_bytes = (double)stats.weight_bytes;
+    if (file_bytes > 0)
+        scale_to(sized, stats, file_bytes);
+    else if (proxy.bits && !stats.bytes_by_type[TYPE_MXFP4]) // gpt-oss keeps its experts in every file
+        scale_to(sized, stats, proxy.bits / 8 * (double)stats.parameters);
+    return true;
+}
+
+void sized_model_close(struct sized_model *sized) {
+    if (sized->model) model_close(sized->model);
+    *sized = (struct sized_model){0};
+}
+
+struct model_facts sized_model_facts(const struct sized_model *sized) {
+    struct model_facts facts = model_facts_of(sized->model);
+    facts.name = without_paths(sized->name);
+    facts.weight_bytes = sized->weight_bytes;
+    if (sized->has_proxy) facts.id.quant = model_id_parse(sized->source).quant;
+    return facts;
+}
+
+struct query_work query_work(const struct sized_model *sized, struct query query) {
+    const struct hparams *hparams = &sized->model->hparams;
+    struct work_breakdown parts = point_work(query.point, sized->model, query.batch);
+    double passes = point_passes(query.point, query.batch);
+    struct query_work work = {
+        .total = work_total(&parts.total),
+        .passes = passes,
+        .tokens = (double)query.point.tokens * query.point.parallel,
+        .layers = passes * hparams->layers,
+        .routed_layers = parts.total.routed_layers,
+        .attention = parts.attention,
+        .attention_rows = query.point.tokens / passes * largest_gqa_group(hparams),
+        .activations = parts.activations,
+    };
+    for (int type = 0; type < TYPE_COUNT; type++)
+        for (int is_routed = 0; is_routed < 2; is_routed++)
+            for (int kind = OPERATOR_PROJECTIONS; kind < OPERATOR_WAITING; kind++) {
+                struct operator_work part = parts.matmuls[type][is_routed][kind];
+                if (part.bytes < 1) continue;
+                double weights = part.bytes * type_traits[type].block / type_traits[type].block_bytes;
+                double scale = is_routed ? sized->expert_scale : sized->other_scale;
+                work.total.bytes += (scale - 1) * part.bytes;
+                part.bytes *= scale;
+                work.matmuls[work.matmul_count++] = (struct matmul_work){type, is_routed, part, weights};
+            }
+    return work;
+}

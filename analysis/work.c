@@ -1,0 +1,97 @@
+#include "analysis/work.h"
+
+enum { MAX_POINTS = 10000 };
+
+struct cell_key point_key(struct point point, int contender) {
+    return (struct cell_key){.contender = contender,
+                             .phase = point.phase,
+                             .tokens = point.tokens,
+                             .threads = point.threads,
+                             .cores = point.smt ? (point.threads + 1) / 2 : point.threads,
+                             .smt = known(point.smt),
+                             .depth = point.depth,
+                             .parallel = point.parallel,
+                             .prefix = point.reuses_prefix ? point.depth : 0,
+                             .kv = kv_type_names[point.kv]};
+}
+
+static void add_phase(struct points *points, struct point point, enum phase phase, struct int_list lengths) {
+    point.phase = phase;
+    FOR_EACH (tokens, lengths)
+        if ((point.tokens = *tokens)) LIST_ADD(*points, point);
+}
+
+static void add_context(struct points *points, const struct sweep_lists *lists, struct point point) {
+    FOR_EACH (smt, lists->smt)
+        FOR_EACH (threads, lists->threads) {
+            if (points->count > MAX_POINTS) return;
+            point.smt = *smt;
+            point.threads = *threads;
+            struct point alone = point;
+            alone.parallel = 1;
+            if (point.reuses_prefix || point.parallel == lists->parallel.values[0])
+                add_phase(points, alone, PHASE_PREFILL, lists->prompt_tokens);
+            if (!point.reuses_prefix) add_phase(points, point, PHASE_DECODE, lists->new_tokens);
+        }
+}
+
+bool points_of(const struct sweep_lists *lists, struct points *points, struct error *error) {
+    *points = (struct points){0};
+    if (!int_list_max(lists->prompt_tokens) && !int_list_max(lists->new_tokens))
+        return FAIL(error, STATUS_BAD_INPUT, "-p 0 and -n 0 leave nothing to do");
+    FOR_EACH (kv_name, lists->kv) {
+        enum kv_type kv = name_index(*kv_name, kv_type_names, KV_TYPE_COUNT);
+        FOR_EACH (parallel, lists->parallel)
+            for (int depth = 0; depth < lists->depths.count && points->count <= MAX_POINTS; depth++)
+                add_context(
+                    points, lists,
+                    (struct point){.kv = kv, .parallel = *parallel, .depth = lists->depths.values[depth]});
+        FOR_EACH (prefix, lists->prefixes)
+            add_context(points, lists, (struct point){.kv = kv, .depth = *prefix, .reuses_prefix = true});
+    }
+    return points->count <= MAX_POINTS ||
+           FAIL(error, STATUS_BAD_INPUT, "the lists make more than %d cells", MAX_POINTS);
+}
+
+int point_passes(struct point point, int batch) {
+    return point.phase == PHASE_DECODE ? point.tokens : (int)divide_up(point.tokens, batch);
+}
+
+// Attention grows linearly with depth, so the middle pass stands for all.
+struct work_breakdown point_work(struct point point, const struct model *model, int batch) {
+    int tokens = (int)divide_up(point.tokens, point_passes(point, batch));
+    struct pass_size pass = {point.parallel, tokens, point.depth + (point.tokens - tokens) / 2, point.kv};
+    return model_work_breakdown(model, pass, (double)point.tokens / tokens);
+}
+
+struct model_facts model_facts_of(const struct model *model) {
+    struct model_stats stats = model_stats(model);
+    struct model_facts facts = BLANK(model_facts);
+    facts.name = without_paths(model->name);
+    facts.id = model_id_parse(basename(model->source));
+    facts.id.layers = model->full_layers;
+    facts.id.layers_run = model->hparams.layers;
+    facts.architecture = model->hparams.architecture->name;
+    facts.synthetic = known(model->is_synthetic);
+    facts.folded = known(false);
+    facts.parameters = (double)stats.parameters;
+    facts.weight_bytes = (double)stats.weight_bytes;
+    return facts;
+}
+
+double llama_cpp_bytes(const struct model *model, double weight_bytes, enum kv_type kv, int sequences,
+                       int64_t positions) {
+    return weight_bytes + sequences * (double)(model_kv_bytes(model, kv, positions) +
+                                               model_separate_value_bytes(model, kv, positions));
+}
+
+struct least_seconds roofline_seconds(const struct operator_work *work, const struct ceilings *ceilings) {
+    struct least_seconds least = {work->bytes / (1e9 * fmax(ceilings->read_gbs, ceilings->working_set_gbs)),
+                                  0};
+    for (int kind = 0; kind < ARITHMETIC_COUNT; kind++) {
+        // A format that the CPU lacks is computed in fp32.
+        double gops = ceilings->gops[kind] ? ceilings->gops[kind] : ceilings->gops[ARITHMETIC_FP32];
+        least.compute += work->operations[kind] / (1e9 * gops);
+    }
+    return least;
+}

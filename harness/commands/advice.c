@@ -1,0 +1,218 @@
+// `advise` and `cost`, which share most of their options.
+#include "harness/commands/advice.h"
+
+#include "analysis/advice/advice.h"
+#include "analysis/claims/claims.h"
+#include "harness/cli/cli.h"
+#include "reports/advice/advice.h"
+#include "reports/claims/claims.h"
+#include "reports/report.h"
+
+enum answer_format { ANSWER_TABLE, ANSWER_MARKDOWN, ANSWER_CSV };
+
+struct advice_options {
+    struct advice_request request;
+    int depth;
+    enum answer_format format;
+    struct recorder recorder;
+};
+
+static bool parse_job(const struct option_row *row, const char *text, struct error *error) {
+    struct batch_job *job = row->destination;
+    const struct option_row parts[] = {
+        {.parse = parse_amount, .destination = &job->requests, .least = 1},
+        {.parse = parse_int, .destination = &job->input, .least = 1, .most = MAX_TOKENS},
+        {.parse = parse_int, .destination = &job->output, .least = 1, .most = MAX_TOKENS},
+    };
+    char *rest = kept_text("%s", text);
+    int count = 0;
+    for (; rest && count < COUNT_OF(parts); count++)
+        if (!parts[count].parse(&parts[count], strsep(&rest, ":"), error)) return false;
+    bool is_whole = job->requests >= 1 && fabs(remainder(job->requests, 1)) <= 1e-6;
+    job->requests = round(job->requests);
+    return (!rest && count == COUNT_OF(parts) && is_whole) ||
+           FAIL(error, STATUS_BAD_INPUT, "'%s' is not REQUESTS:IN:OUT, such as 100000:8k:500", text);
+}
+
+static bool settle(struct advice_request *request, int depth, struct error *error) {
+    struct batch_job *job = &request->job;
+    if (!isnan(request->price) && !isnan(request->hourly))
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "give --price for a machine you buy or --hourly for one you rent, not both");
+    if (job->requests && depth)
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "--job sets the depth itself; leave out -d, or give it as --prefix");
+    if (!job->requests && (job->prefix || request->targets.max_hours))
+        return FAIL(error, STATUS_BAD_INPUT, "--%s needs --job", job->prefix ? "prefix" : "max-hours");
+    if (job->prefix >= job->input)
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "--prefix %d is part of the job's %d input tokens, so it must be fewer", job->prefix,
+                    job->input);
+    if (job->requests && request->parallel > job->requests)
+        return FAIL(error, STATUS_BAD_INPUT, "--parallel %d is more than the job's requests",
+                    request->parallel);
+    if (!job->requests) *job = job_at_depth(depth);
+    return true;
+}
+
+// Parses the command's own rows and the shared ones, and loads the records that the operands name.
+static bool parse(int argc, char **argv, struct usage usage, struct advice_options *options,
+                  struct error *error) {
+    static const char *const formats[] = {"table", "md", "csv"};
+    struct advice_request *request = &options->request;
+    // clang-format off
+#define ASSUMED(what, argument, help, parser, ...) \
+    {assumed_names[ASSUMED_##what], 0, argument, help, parser, .destination = &request->assumptions.of[ASSUMED_##what].value, __VA_ARGS__}
+    const struct option_row shared[] = {
+        {"engine", 0, "NAME", "The engine you will deploy: llama.cpp (default), ik_llama.cpp, sglang or moebench",
+         parse_choice, &request->engine, .choices = engine_kind_names, .choice_count = ENGINE_KIND_COUNT},
+        {"job", 0, "REQUESTS:IN:OUT", "A batch job, such as 100000:8k:500", parse_job, .destination = &request->job},
+        {"prefix", 0, "N", "Of the job's input tokens, those that all requests share",
+         parse_int, &request->job.prefix, .most = MAX_TOKENS},
+        {"depth", 'd', "N", "Without a job: tokens already in the context (default 0)",
+         parse_int, &options->depth, .most = MAX_TOKENS, .aliases = {"n-depth", "context"}},
+        {"parallel", 0, "N", "Sequences at once (default 1; for a job, the best up to 32)",
+         parse_int, &request->parallel, .least = 1, .most = MAX_SEQUENCES},
+        kv_option(&request->kv),
+        {"cpu", 0, "NAMES", "Catalogue CPUs, such as epyc-9175f,xeon-6980p", parse_text_list, .destination = &request->cpus},
+        sockets_option(&request->config.sockets),
+        channels_option(&request->config.channels),
+        mts_option(&request->config.mts),
+        {"quotes", 0, "FILE.csv", "Machines with your own prices: name,cpu,sockets,memory_gib,price,...",
+         parse_text, .destination = &request->quotes},
+        cpus_option(&request->catalogue),
+        {"price", 0, "DOLLARS", "What the one machine named costs, all in", parse_amount, .destination = &request->price},
+        {"hourly", 0, "DOLLARS", "Or its rent for an hour", parse_amount, &request->hourly, .aliases = {"hourly-rate"}},
+        {"watts", 0, "W", "Its power at the wall while it works", parse_amount, &request->watts, .least = 1},
+        {"memory", 0, "BYTES", "Its memory, such as 768G (default: the least that fits)",
+         parse_bytes, &request->memory_bytes, .least = 1 << 20, .most = INT64_MAX / 2},
+        ASSUMED(ELECTRICITY, "DOLLARS", "For a kWh, with cooling", parse_amount),
+        ASSUMED(LIFETIME, "YEARS", "Over which a purchase is written off", parse_amount, .least = 1, .aliases = {"years"}),
+        ASSUMED(UTILISATION, "SHARE", "Of the hours paid for, those with work, such as 60%",
+                parse_share, .least = 1, .aliases = {"utilization"}),
+        ASSUMED(IDLE_POWER, "SHARE", "Of its working power, what an idle machine draws", parse_share),
+        ASSUMED(MEMORY_PRICE, "DOLLARS", "For a GiB", parse_amount),
+        ASSUMED(PLATFORM_PRICE, "DOLLARS", "For board, case and disk, a socket", parse_amount),
+        ASSUMED(MEMORY_WATTS, "W", "For a GiB", parse_amount),
+        ASSUMED(PLATFORM_WATTS, "W", "For board, fans and supply, a socket", parse_amount),
+        {"format", 0, "NAME", "table (default), md or csv", parse_choice, &options->format,
+         .choices = formats, .choice_count = COUNT_OF(formats)},
+        json_option(&options->recorder.json),
+        {0},
+    };
+    // clang-format on
+    LIST(struct option_row) rows = {0};
+    while (usage.rows->name) LIST_ADD(rows, *usage.rows++);
+    for (int index = 0; index < COUNT_OF(shared); index++) LIST_ADD(rows, shared[index]);
+    struct text_list paths = {0};
+    usage.rows = rows.values;
+    usage.operand_names = "[RECORD_OR_DIR...]";
+    usage.operands = &paths;
+    return options_parse(argc, argv, &usage, error) && settle(request, options->depth, error) &&
+           records_load_all(paths, &request->records, error);
+}
+
+static bool fill(struct record *record, const struct advice_request *request, struct error *error) {
+    bool is_made = (record->kind == RECORD_COST ? costs_make : advice_make)(record->advice, request, error);
+    FOR_EACH (warning, *request->warnings) text_print(stderr, "moebench: %s", *warning);
+    if (is_made) advice_explain(record);
+    return is_made;
+}
+
+static bool answer(int argc, char **argv, enum record_kind kind, struct advice_options *options,
+                   struct error *error) {
+    struct record *record = recorder_open(&options->recorder, kind, argc, argv);
+    if (!fill(record, &options->request, error)) return false;
+    if (options->recorder.json)
+        record_print(record, stdout);
+    else if (options->format == ANSWER_CSV)
+        candidates_write_csv(record, stdout);
+    else
+        advice_write(record, options->format == ANSWER_TABLE ? TABLE_TERMINAL : TABLE_MARKDOWN, stdout);
+    fflush(stdout);
+    return true;
+}
+
+bool records_add_claims(struct records *records, struct error *error) {
+    if (records_last(*records, RECORD_CLAIMS)) return true;
+    struct record *claims = record_new(RECORD_CLAIMS);
+    if (!claims_judge_built_in(claims, error)) return false;
+    claims_explain(claims);
+    LIST_ADD(*records, claims);
+    return true;
+}
+
+// The report is of the user's records too.
+static bool save(struct recorder *recorder, struct records records, struct error *error) {
+    LIST_ADD(records, recorder->record);
+    if (!recorder_begin(recorder, error) || !recorder_save(recorder, error) ||
+        !records_add_claims(&records, error))
+        return false;
+    const char *path = kept_text("%s/report.html", recorder->out);
+    if (!report_save(records, REPORT_HTML, path, error)) return false;
+    fprintf(stderr, "Record: %s\nReport: %s\n", recorder->record->path, path);
+    return true;
+}
+
+bool advise_command(int argc, char **argv, struct error *error) {
+    struct advice_options options = {.request = advice_request_default()};
+    struct targets *targets = &options.request.targets;
+    // clang-format off
+    const struct option_row rows[] = {
+        model_option(&options.request.model),
+        {"min-decode", 0, "TOK_S", "The least speed for each sequence", parse_amount, &targets->min_decode, .least = 1},
+        {"max-ttft", 0, "SECONDS", "The longest wait for the first token", parse_amount, &targets->max_first_token, .least = 1},
+        {"max-hours", 0, "HOURS", "The longest that the job may take", parse_amount, &targets->max_hours, .least = 1},
+        {"budget", 0, "DOLLARS", "The most to pay for a machine, or in rent", parse_amount, &targets->budget, .least = 1},
+        out_option(&options.recorder.out),
+        {0},
+    };
+    // clang-format on
+    struct usage usage = {
+        .summary =
+            "Ranks the machines that hold a model and meet your targets, by cost. Records add machines that you measured.",
+        .examples = "  moebench advise -m qwen3-235b-a22b:q4_k_m --min-decode 10 --budget 20000\n"
+                    "  moebench advise -m kimi-k2.5:q4_k_s --job 100000:8k:500 --prefix 2k --out results\n"
+                    "  moebench advise -m gpt-oss-120b:mxfp4 -d 16k --quotes quotes.csv results",
+        .rows = rows};
+    return parse(argc, argv, usage, &options, error) && answer(argc, argv, RECORD_ADVISE, &options, error) &&
+           (!options.recorder.out || save(&options.recorder, options.request.records, error));
+}
+
+bool cost_command(int argc, char **argv, struct error *error) {
+    struct advice_options options = {.request = advice_request_default()};
+    struct advice_request *request = &options.request;
+    request->engine = ENGINE_KIND_COUNT;
+    struct option_row model = model_option(&request->model);
+    model.required = false;
+    // clang-format off
+    const struct option_row rows[] = {
+        model,
+        {"prefill", 0, "TOK_S", "A prefill speed that you know", parse_amount, &request->tok_s[PHASE_PREFILL], .least = 1},
+        {"decode", 0, "TOK_S", "A decode speed that you know, of all sequences together", parse_amount, &request->tok_s[PHASE_DECODE], .least = 1},
+        {0},
+    };
+    // clang-format on
+    struct usage usage = {
+        .summary =
+            "Gives dollars and joules for a million tokens, and the hours and dollars of a job. The speeds are those of records, predicted, or given.",
+        .examples = "  moebench cost results --price 15000 --watts 550\n"
+                    "  moebench cost -m kimi-k2.5:q4_k_s --cpu epyc-9175f --job 100000:8k:500 --prefix 2k\n"
+                    "  moebench cost --prefill 300 --decode 25 --hourly 4.31",
+        .rows = rows};
+    return parse(argc, argv, usage, &options, error) && answer(argc, argv, RECORD_COST, &options, error);
+}
+
+struct record *advice_for_report(struct records records, const char *model, const char *engine,
+                                 struct error *error) {
+    struct advice_request request = advice_request_default();
+    request.model = model;
+    request.records = records;
+    int kind = request.engine;
+    if (engine && !name_choose(engine, engine_kind_names, ENGINE_KIND_COUNT, &kind, error)) return NULL;
+    request.engine = kind;
+    const char *words[] = {"moebench advise", "-m", model, "--engine", engine_kind_names[kind], "RECORDS"};
+    struct record *record =
+        recorder_open(&(struct recorder){0}, RECORD_ADVISE, COUNT_OF(words) - !records.count, (char **)words);
+    return fill(record, &request, error) ? record : NULL;
+}

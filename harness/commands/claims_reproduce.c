@@ -1,0 +1,93 @@
+// Runs claims' configurations on this machine.
+#include "common/process.h"
+#include "harness/commands/claims.h"
+#include "probes/machine/machine.h"
+
+#define ADD_OPTION(words, name, ...) (LIST_ADD(words, name), text_list_add(&(words), __VA_ARGS__))
+
+// A machine with fewer threads than the claim runs one on each core.
+static struct text_list run_words(const struct reproduce_options *options, const struct machine *machine,
+                                  const struct interpretation *claimed) {
+    struct point point = claimed->query.point;
+    struct limits limits = limits_read(THIS_MACHINE);
+    int threads = point.threads;
+    if (!threads || threads > limits_usable_cpus(&limits, machine->cpus) ||
+        (threads > machine->cores && threads <= claimed->hardware.cores))
+        threads = limits_usable_cpus(&limits, machine->cores);
+    struct text_list words = {0};
+    ADD_OPTION(words, "/proc/self/exe", "run");
+    LIST_ADD(words, "--json");
+    ADD_OPTION(words, "-m", "%s", claimed->sized->model->source);
+    ADD_OPTION(words, "-t", "%d", threads);
+    if (threads > machine->cores) ADD_OPTION(words, "--smt", "on");
+    ADD_OPTION(words, "-d", "%d", point.depth);
+    ADD_OPTION(words, "-p", "%d", point.phase == PHASE_PREFILL ? point.tokens : 0);
+    ADD_OPTION(words, "-n", "%d", point.phase == PHASE_DECODE ? point.tokens : 0);
+    ADD_OPTION(words, "--kv", "%s", kv_type_names[point.kv]);
+    if (point.parallel > 1) ADD_OPTION(words, "--parallel", "%d", point.parallel);
+    if (options->repetitions) ADD_OPTION(words, "-r", "%d", options->repetitions);
+    if (options->memory) ADD_OPTION(words, "--memory", "%s", options->memory);
+    if (options->program) ADD_OPTION(words, "--engine", "%s", options->program);
+    if (options->engine_flags) ADD_OPTION(words, "--engine-flags", "%s", options->engine_flags);
+    LIST_ADD(words, NULL);
+    return words;
+}
+
+// The record of `moebench run`, with one cell that is ok. A process of its own gives its memory back.
+static const struct record *run_here(struct text_list words, struct error *error) {
+    static const char ERROR_START[] = "moebench: ";
+    struct process_output output;
+    bool ran = process_run((struct process){.arguments = words.values}, &output, error);
+    const struct record *run = ran ? record_parse(output.out, "the run's output", error) : NULL;
+    const char *cause = strstr(output.err, ERROR_START);
+    if (!ran && cause) {
+        cause += strlen(ERROR_START);
+        error_set(error, STATUS_UNABLE, "%.*s", (int)strcspn(cause, "\n"), cause);
+    }
+    process_output_free(&output);
+    if (!run || (run->sweep.cells.count && cell_is_ok(run->sweep.cells.values))) return run;
+    error_set(error, STATUS_FAILED, "the run measured nothing");
+    return NULL;
+}
+
+static bool reproduce(const struct reproduce_options *options, struct claim_lookup *lookup,
+                      const struct machine *machine, struct judged_claim *judged, struct judged_topic *topic,
+                      struct error *error) {
+    struct run_finding finding = {.machine = machine, .declared = options->declared};
+    if (claim_interpret(judged->stated, lookup, (enum phase)topic->topic, &finding.claimed, error)) {
+        fprintf(stderr, "Running %s of %s\n", claim_topic_names[topic->topic],
+                finding.claimed.sized->model->name);
+        finding.run = run_here(run_words(options, machine, &finding.claimed), error);
+    } else {
+        error->status = STATUS_UNABLE;
+    }
+    if (finding.run) return claim_take_run(judged, topic, finding), true;
+    struct reproduction failed = BLANK(reproduction);
+    failed.measured.source = SOURCE_UNAVAILABLE;
+    failed.measured.reason = kept_text("%s", error->message);
+    topic->reproduction = KEEP(failed);
+    return false;
+}
+
+bool claims_reproduce(const struct reproduce_options *options, bool were_chosen, struct claim_lookup *lookup,
+                      struct record *record, struct error *error) {
+    struct topology *topology = topology_open(error);
+    if (!topology) return false;
+    record->machine = machine_read(topology, THIS_MACHINE);
+    topology_close(topology);
+    bool has_tried = false, has_run = false;
+    FOR_EACH (judged, *record->claims) {
+        const struct claim *claim = judged->stated;
+        if (claim->quantity || !(were_chosen || claim->origin == ORIGIN_USER ||
+                                 claim_is_of_cpu(claim, lookup->cpus, &record->machine)))
+            continue;
+        bool ran_all = has_tried = true;
+        FOR_EACH (topic, judged->topics)
+            ran_all &= reproduce(options, lookup, &record->machine, judged, topic, error);
+        has_run |= ran_all;
+    }
+    if (!has_tried)
+        fputs("Nothing was run: no speed is claimed for this machine's CPU; --id chooses one anyway\n",
+              stderr);
+    return has_run || !has_tried;
+}

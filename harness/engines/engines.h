@@ -1,0 +1,140 @@
+// The engines that can be timed, behind one table of operations: ours, and an external one's llama-bench.
+#pragma once
+
+#include "analysis/work.h"
+#include "engine/forward/forward.h"
+#include "engine/text/text.h"
+#include "harness/cli/cli.h"
+#include "runtime/runtime.h"
+
+// What is asked of every engine in a run.
+struct workload {
+    struct sweep_lists lists; // an empty list takes its default
+    int repetitions;          // 0 repeats until the interval is tight or the cell's time is up
+    int batch, layers, seed;
+    double cell_seconds, latency_ms;
+    double run_noise_percent; // between runs; it widens every interval
+    enum placement_policy placement;
+    enum numa_policy numa;
+    const char *isa, *routing, *prompt_file;
+    const struct tokens *text; // of the prompt file, or NULL
+};
+
+// The points that this machine can run, and the most threads of any.
+struct run_plan {
+    const struct topology *topology;
+    struct points points;
+    int threads;
+};
+
+// An --engine, with its --engine-flags and --tool-flags or NULL.
+struct engine_choice {
+    const char *program, *program_flags, *tool_flags;
+};
+
+// A contender while it runs: an engine that holds a model.
+struct runner {
+    const struct engine_operations *engine;
+    const struct workload *workload;
+    struct engine_choice choice;
+    const char *model_name;
+    uint64_t memory_bytes; // from --memory, or UINT64_MAX
+    bool really_prefills;  // reaches a depth by computing it
+
+    struct model *model;
+    const struct run_plan *plan;
+    struct contender contender; // as the record has it; the engine fills in its own facts
+    void *state;                // the engine's own
+};
+
+// A point with its threads in place.
+struct placed_point {
+    struct point point;
+    struct placement placement;
+    struct team *team;
+};
+
+struct sample {
+    double seconds;
+    struct work work; // with the operators' times, where the engine tells them
+};
+
+// One runner at one point. Start its cell as BLANK(cell).
+struct measurement {
+    struct runner *runner;
+    const struct placed_point *at;
+    struct cell cell;          // the engine adds its own fields and flags
+    struct counters *counters; // to start and stop around the clock, or NULL
+    struct samples speeds;     // in tok/s
+    struct sample *samples;    // [speeds.count]
+    struct work typical_work;  // summed over the middle half of the samples, by the time of `end`
+    struct error error;        // STATUS_UNABLE skips the cell, and any other status fails it
+
+    // What the engine tells of its samples.
+    bool is_modelled;
+    bool is_unpaired;      // they are taken together, not in turn with the other runners'
+    int contended_samples; // in which other programs took the CPUs
+
+    // An engine in this process sets these in `begin`, so that its reads can be counted and traced.
+    struct context *context;
+    const struct weights *weights;
+    void (*run_pass)(void *measurement); // one more forward pass like the timed ones
+};
+
+struct memory_request {
+    uint64_t bytes;
+    bool is_rigid; // the engine cannot make do with less, so it is served first
+};
+
+struct engine_operations {
+    bool (*accepts)(const char *program); // whether this value of --engine means it
+    bool is_resident;                     // it holds its memory for the whole run; other engines take turns
+    bool takes_flags, takes_fill;         // --engine-flags and --tool-flags; --fill
+    bool has_default_sweep;               // its samples are cheap enough to sweep threads and depths unasked
+
+    // Checks and describes the engine, and says what memory it would like. It allocates nothing large.
+    bool (*open)(struct runner *runner, struct memory_request *request, struct error *error);
+    // Plans for the memory that it gets; STATUS_UNABLE where no cell can fit.
+    bool (*fit)(struct runner *runner, uint64_t bytes, struct error *error);
+    bool (*load)(struct runner *runner, struct team *team, struct error *error);
+    void (*close)(struct runner *runner);
+
+    // A cell is `begin`, which warms up, then samples, then `end`, which adds the engine's own fields.
+    // Each sets the measurement's error where it fails, and then no more are called.
+    bool (*begin)(struct measurement *measurement);
+    bool (*sample)(struct measurement *measurement, struct sample *sample);
+    void (*end)(struct measurement *measurement);
+};
+
+// Whether its --help is that of a llama-bench that can be driven.
+bool program_is_llama_bench(const char *program);
+
+// ---- The runners of one run
+
+enum fill { FILL_DIRECT, FILL_PREFILL };
+
+// An empty list means our engine, any memory, or a direct fill.
+struct runner_options {
+    struct text_list models;
+    LIST(struct engine_choice) engines;
+    struct bytes_list memory;
+    struct int_list fills;
+};
+
+struct runners {
+    LIST_OF(struct runner);
+};
+
+// One for each model, engine, memory size and fill. It reads headers alone.
+// Call runners_close whether or not it succeeds.
+bool runners_open(struct runners *runners, struct runner_options options, const struct workload *workload,
+                  struct error *error);
+
+// Opens the engines, shares `budget_bytes` out among them, and labels them. The plan must outlive them.
+bool runners_fit(struct runners runners, const struct run_plan *plan, uint64_t budget_bytes,
+                 struct error *error);
+void runners_close(struct runners runners);
+
+static inline struct fold plan_fold(const struct memory_plan *plan) {
+    return (struct fold){plan->expert_fold, plan->layer_fold, plan->kv_fold};
+}

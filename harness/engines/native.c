@@ -1,0 +1,227 @@
+// Our own engine: its memory plan, its weights and its contexts.
+#include <stdlib.h>
+
+#include "harness/engines/internal.h"
+
+static const double LEAST_PLACED_SHARE = 0.95;
+
+static bool native_accepts(const char *program) { return text_equals(program, OUR_ENGINE); }
+
+// Large enough for the point and for the others that share its filled context.
+static struct context_size size_for(const struct runner *runner, struct point point) {
+    const struct workload *workload = runner->workload;
+    int prompt = point.parallel == 1 ? int_list_max(workload->lists.prompt_tokens) : 0;
+    int tokens = MAX(prompt, int_list_max(workload->lists.new_tokens));
+    bool computes_depth = point.reuses_prefix || runner->really_prefills;
+    int longest = prompt + (computes_depth ? point.depth : 0);
+    return (struct context_size){
+        .sequences = point.parallel,
+        .positions = point.depth + tokens,
+        .batch = MAX(MIN(workload->batch, longest), point.parallel),
+        .outputs = point.parallel,
+        .rewind = tokens,
+        .threads = runner->plan->threads,
+        .kv = point.kv,
+    };
+}
+
+static bool plan_point(const struct runner *runner, struct point point, uint64_t budget_bytes,
+                       struct memory_plan *plan, struct error *error) {
+    struct context_size size = size_for(runner, point);
+    struct memory_limits limits = {budget_bytes, runner->plan->topology->last_level_bytes, .may_fold = true};
+    return plan_memory(runner->model, &size, limits, plan, error);
+}
+
+static struct token_source shuffled_vocabulary(int vocabulary, uint64_t seed) {
+    int32_t *cycle = keep(vocabulary, sizeof *cycle);
+    for (int token = 0; token < vocabulary; token++) {
+        size_t place = random_at(seed, token) % (token + 1);
+        cycle[token] = cycle[place];
+        cycle[place] = token;
+    }
+    return (struct token_source){cycle, .length = vocabulary};
+}
+
+static bool native_open(struct runner *runner, struct memory_request *request, struct error *error) {
+    const struct workload *workload = runner->workload;
+    const struct hparams *hparams = &runner->model->hparams;
+    struct native *native = runner->state = keep(1, sizeof *native);
+    native->kernels = kernels_select(workload->isa, error);
+    if (!native->kernels ||
+        !routing_open(workload->routing, hparams, workload->seed, &native->routing, error))
+        return false;
+    native->tokens = workload->text ? (struct token_source){workload->text->ids, workload->text->count, 0}
+                                    : shuffled_vocabulary(hparams->vocabulary, workload->seed);
+    native->chosen = keep(hparams->layers, MAX(hparams->experts, 1));
+
+    struct engine_facts *engine = &runner->contender.engine;
+    engine->name = OUR_ENGINE;
+    engine->version = MOEBENCH_VERSION;
+    engine->isa = native->kernels->isa;
+    engine->variant = native->kernels->variant;
+    engine->fill = runner->really_prefills ? "prefill" : "direct";
+    if (native->kernels->caveat) LIST_ADD(engine->warnings, native->kernels->caveat);
+
+    FOR_EACH (point, runner->plan->points) {
+        struct memory_plan plan = {0};
+        plan_point(runner, *point, INT64_MAX, &plan, &(struct error){0});
+        request->bytes = MAX(request->bytes, plan.whole_bytes);
+    }
+    return true;
+}
+
+static bool native_fit(struct runner *runner, uint64_t bytes, struct error *error) {
+    struct native *native = runner->state;
+    native->budget_bytes = bytes;
+    uint64_t least_refused = UINT64_MAX;
+    FOR_EACH (point, runner->plan->points) {
+        struct memory_plan plan = {0};
+        struct error refusal;
+        if (plan_point(runner, *point, bytes, &plan, &refusal)) {
+            if (plan.whole_bytes > native->plan.whole_bytes) native->plan = plan;
+        } else if (plan.whole_bytes < least_refused) {
+            least_refused = plan.whole_bytes;
+            *error = refusal;
+        }
+    }
+    const struct memory_plan *plan = &native->plan;
+    if (!plan->whole_bytes) return runner->plan->points.count == 0;
+    struct model_facts *model = &runner->contender.model;
+    model->folded = known(plan_is_folded(plan));
+    model->fits_in_memory = known(!plan_is_folded(plan));
+    model->fold = plan_fold(plan);
+    model->whole_bytes = (double)plan->whole_bytes;
+    model->planned_bytes = (double)plan->planned_bytes;
+    model->expert_pool_bytes = (double)plan->expert_pool_bytes;
+    return true;
+}
+
+// The weights are loaded once, so they follow the team that covers most nodes with most threads.
+static struct numa_plan plan_nodes(const struct workload *workload, const struct run_plan *plan) {
+    struct numa_plan widest = {0};
+    FOR_EACH (point, plan->points) {
+        struct placement placement;
+        if (!placement_choose(plan->topology, point->threads, point->smt, workload->placement, &placement,
+                              &(struct error){0}))
+            continue;
+        int nodes = widest.threads.nodes;
+        if (placement.nodes > nodes ||
+            (placement.nodes == nodes && placement.threads > widest.threads.before[nodes]))
+            widest = numa_plan_for(plan->topology, workload->numa, &placement);
+        placement_free(&placement);
+    }
+    return widest;
+}
+
+static struct weight_pages tally_pages(const struct weights *weights) {
+    const struct topology *topology = weights->numa.topology;
+    struct weight_pages pages = {0};
+    for (int node = 0; node < topology->node_count; node++)
+        LIST_ADD(pages.nodes, {topology->node_os_indices[node], 0, weights_are_located(weights) ? 0 : NAN});
+    double bytes = 0, placed_bytes = 0;
+    for (int arena = 0; arena < weights->nodes; arena++) bytes += (double)weights->arenas[arena].used;
+    for (int arena = 0; arena < weights->nodes; arena++) {
+        struct residence intended = numa_intended(&weights->numa, arena), found = weights->residences[arena];
+        double used = (double)weights->arenas[arena].used;
+        for (int node = 0; node < pages.nodes.count; node++) {
+            pages.nodes.values[node].intended += used / bytes * intended.on_node[node];
+            pages.nodes.values[node].found += used / bytes * found.on_node[node];
+            placed_bytes += used * fmin(intended.on_node[node], found.on_node[node]);
+        }
+    }
+    pages.placed = figure_of(placed_bytes / bytes, SOURCE_MEASURED, "");
+    if (weights_are_located(weights)) return pages;
+    pages.placed = figure_of(NAN, SOURCE_UNAVAILABLE, kept_text("%s", weights->unlocated.message));
+    pages.placed.remedy = "run on the machine itself, and in a container allow move_pages";
+    return pages;
+}
+
+// The run has announced its other warnings before it loads.
+static void warn(struct engine_facts *engine, const char *text) {
+    fprintf(stderr, "Warning: %s\n", text);
+    LIST_ADD(engine->warnings, text);
+}
+
+void native_note_pages(const struct weights *weights, struct engine_facts *engine) {
+    const struct topology *topology = weights->numa.topology;
+    engine->pages = tally_pages(weights);
+    struct figure placed = engine->pages.placed;
+    if (placed.value < LEAST_PLACED_SHARE)
+        warn(engine,
+             kept_text("%.0f%% of the weights are not where --numa %s wants them: free memory on every "
+                       "node (the page cache may hold it), or lower --memory",
+                       100 * (1 - placed.value), numa_policy_names[weights->numa.policy]));
+    if (!weights_are_located(weights) && topology->is_this_machine && topology->node_count > 1)
+        warn(engine, kept_text("the weights' nodes are unchecked, since %s", placed.reason));
+}
+
+static bool native_load(struct runner *runner, struct team *team, struct error *error) {
+    struct native *native = runner->state;
+    native->weights =
+        weights_load(runner->model, &native->plan, plan_nodes(runner->workload, runner->plan), team, error);
+    if (native->weights) native_note_pages(native->weights, &runner->contender.engine);
+    return native->weights != NULL;
+}
+
+static void drop_context(struct native *native) {
+    if (!native->context) return;
+    context_free(native->context);
+    native->context = NULL;
+    free(native->prompt);
+    free(native->segments);
+    free(native->step_seconds);
+}
+
+// The run's plan, but with the cache unfolded where this point leaves room for that.
+static bool plan_context(const struct runner *runner, struct point point, struct memory_plan *plan,
+                         struct error *error) {
+    const struct native *native = runner->state;
+    struct memory_plan whole;
+    if (!plan_point(runner, point, native->budget_bytes, plan, error) ||
+        !plan_point(runner, point, INT64_MAX, &whole, error))
+        return false;
+    *plan = native->plan;
+    if (plan->weight_bytes + whole.whole_bytes - whole.weight_bytes <= native->budget_bytes)
+        plan->kv_bytes = whole.kv_bytes;
+    plan->kv_fold = MAX(1, (double)whole.kv_bytes / (double)plan->kv_bytes);
+    return true;
+}
+
+bool native_ready_context(struct runner *runner, const struct placed_point *at, struct error *error) {
+    struct native *native = runner->state;
+    struct context_size size = size_for(runner, at->point);
+    if (native->context && !memcmp(&size, &native->size, sizeof size)) return true;
+    drop_context(native);
+    if (!plan_context(runner, at->point, &native->context_plan, error)) return false;
+    native->context =
+        context_create(native->weights, native->kernels, &size, &native->context_plan, at->team, error);
+    if (!native->context) return false;
+    context_set_routing(native->context, native->routing);
+    native->size = size;
+    native->filled_depth = -1;
+    native->prompt = allocate(size.positions + size.sequences, sizeof *native->prompt);
+    native->segments = allocate(size.sequences, sizeof *native->segments);
+    native->step_seconds = allocate(size.rewind, sizeof *native->step_seconds);
+    return true;
+}
+
+static void native_close(struct runner *runner) {
+    struct native *native = runner->state;
+    drop_context(native);
+    if (native->weights) weights_free(native->weights);
+    if (native->routing) routing_close(native->routing);
+}
+
+const struct engine_operations native_engine = {
+    .accepts = native_accepts,
+    .is_resident = true,
+    .takes_fill = true,
+    .has_default_sweep = true,
+    .open = native_open,
+    .fit = native_fit,
+    .load = native_load,
+    .close = native_close,
+    .begin = native_begin,
+    .sample = native_sample,
+    .end = native_end,
+};

@@ -1,0 +1,254 @@
+// The timed passes of our own engine.
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "harness/engines/internal.h"
+#include "probes/counters/counters.h"
+#include "results/statistics/statistics.h"
+
+// Weights and caches are resident already, so a warm-up has only the caches and the clock rate to settle.
+static const double WARM_UP_SECONDS = 0.4, STEADY_CHANGE = 0.03;
+static const double HARMLESS_QUEUEING = 0.05, WAKING_SECONDS = 1e-3; // of a sample, and beside that
+static const double LEAST_LOCAL_SHARE = 0.9;                         // of reads, where weights are split
+enum { FIRST_WARM_UP_PROMPT = 16, WARM_UP_GROWTH = 4 };
+enum { HARMLESS_FAULTS = 32 }; // in a sample: the harness's own heap and stack grow a little
+
+static void take_tokens(struct token_source *source, int32_t *tokens, int count) {
+    for (int index = 0; index < count; index++)
+        tokens[index] = source->cycle[source->next++ % source->length];
+}
+
+static bool all_finite(const float *values, size_t count) {
+    enum { LANES = 32 };                // a fixed inner loop, which compilers vectorise
+    float zeros[LANES] = {0}, zero = 0; // x * 0 is NaN for an x that is not finite
+    size_t index = 0;
+    for (; index + LANES <= count; index += LANES)
+        for (int lane = 0; lane < LANES; lane++) zeros[lane] += values[index + lane] * 0;
+    for (; index < count; index++) zero += values[index] * 0;
+    for (int lane = 0; lane < LANES; lane++) zero += zeros[lane];
+    return zero == 0;
+}
+
+static bool check_logits(struct measurement *measurement, const float *logits, int rows) {
+    size_t count = (size_t)rows * measurement->runner->model->hparams.vocabulary;
+    return all_finite(logits, count) ||
+           FAIL(&measurement->error, STATUS_FAILED,
+                "the model gave NaN or infinite logits, so its speed would mean nothing");
+}
+
+static bool time_prompt(struct measurement *measurement, struct segment prompt, double *seconds) {
+    struct native *native = measurement->runner->state;
+    double start = clock_seconds();
+    const float *logits = context_prefill(native->context, measurement->at->team, prompt);
+    *seconds = clock_seconds() - start;
+    return check_logits(measurement, logits, 1);
+}
+
+// The tokens after the prefix are new each time, as a new question about the same document is.
+static bool time_prompt_with_prefix(struct measurement *measurement, int tokens, double *seconds) {
+    struct native *native = measurement->runner->state;
+    int depth = measurement->at->point.depth, length = depth + tokens;
+    double start = clock_seconds();
+    int reused = context_reuse_prefix(native->context, (struct segment){0, length, native->prompt});
+    double matching = clock_seconds() - start;
+    bool finite =
+        time_prompt(measurement, (struct segment){0, length - reused, native->prompt + reused}, seconds);
+    *seconds += matching;
+    return finite;
+}
+
+static bool time_prefill(struct measurement *measurement, int tokens, double *seconds) {
+    struct native *native = measurement->runner->state;
+    int32_t *prompt = native->prompt + measurement->at->point.depth;
+    // A text that is the whole prompt starts at its beginning every time.
+    if (measurement->runner->workload->text && native->tokens.length == (size_t)tokens)
+        native->tokens.next = 0;
+    take_tokens(&native->tokens, prompt, tokens);
+    if (measurement->at->point.reuses_prefix) return time_prompt_with_prefix(measurement, tokens, seconds);
+    return time_prompt(measurement, (struct segment){0, tokens, prompt}, seconds);
+}
+
+static bool time_decode(struct measurement *measurement, int tokens, double *seconds) {
+    struct native *native = measurement->runner->state;
+    int sequences = measurement->at->point.parallel;
+    for (int sequence = 0; sequence < sequences; sequence++)
+        native->segments[sequence] = (struct segment){sequence, 1, native->prompt + sequence};
+    *seconds = 0;
+    for (int step = 0; step < tokens; step++) {
+        take_tokens(&native->tokens, native->prompt, sequences);
+        double start = clock_seconds();
+        const float *logits = context_forward(native->context, measurement->at->team, native->segments,
+                                              sequences, OUTPUTS_LAST);
+        *seconds += native->step_seconds[step] = clock_seconds() - start;
+        if (!check_logits(measurement, logits, sequences)) return false;
+    }
+    return true;
+}
+
+static bool time_tokens(struct measurement *measurement, int tokens, double *seconds) {
+    struct native *native = measurement->runner->state;
+    struct point point = measurement->at->point;
+    for (int sequence = 0; sequence < point.parallel; sequence++)
+        context_truncate(native->context, sequence, point.depth);
+    return (point.phase == PHASE_PREFILL ? time_prefill : time_decode)(measurement, tokens, seconds);
+}
+
+// Computes the first `length` tokens of a sequence from nothing.
+static bool compute_context(struct measurement *measurement, int sequence, int length, double *seconds) {
+    struct native *native = measurement->runner->state;
+    context_truncate(native->context, sequence, 0);
+    take_tokens(&native->tokens, native->prompt, length);
+    return time_prompt(measurement, (struct segment){sequence, length, native->prompt}, seconds);
+}
+
+static bool reach_depth(struct measurement *measurement) {
+    struct native *native = measurement->runner->state;
+    struct point point = measurement->at->point;
+    if (native->filled_depth == point.depth && !point.reuses_prefix) return true;
+    native->filled_depth = -1;
+    bool computes = point.depth > 0 && (point.reuses_prefix || measurement->runner->really_prefills);
+    for (int sequence = 0; computes && sequence < point.parallel; sequence++)
+        if (!compute_context(measurement, sequence, point.depth, &(double){0})) return false;
+    if (!computes) context_fill(native->context, measurement->at->team, point.depth);
+    if (!point.reuses_prefix) native->filled_depth = point.depth;
+    return true;
+}
+
+// Runs ever longer samples, until two whole ones agree or the time is up: a slow model gets one short pass.
+static bool warm_up(struct measurement *measurement) {
+    struct point point = measurement->at->point;
+    int tokens = point.phase == PHASE_PREFILL ? MIN(point.tokens, FIRST_WARM_UP_PROMPT) : 1;
+    double start = clock_seconds(), before = 0, seconds = 0;
+    while (time_tokens(measurement, tokens, &seconds)) {
+        if (fabs(seconds - before) < STEADY_CHANGE * seconds || clock_seconds() - start > WARM_UP_SECONDS)
+            return true;
+        before = tokens == point.tokens ? seconds : 0;
+        tokens = MIN(point.tokens, tokens * WARM_UP_GROWTH);
+    }
+    return false;
+}
+
+static void note_experts(void *state, int layer, int tokens, const int32_t *experts) {
+    const struct runner *runner = state;
+    const struct hparams *hparams = &runner->model->hparams;
+    uint8_t *chosen = ((struct native *)runner->state)->chosen + (size_t)layer * hparams->experts;
+    for (int index = 0; index < tokens * hparams->experts_used; index++) chosen[experts[index]] = 1;
+}
+
+static void run_untimed_pass(void *state) {
+    struct measurement *measurement = state;
+    struct point point = measurement->at->point;
+    time_tokens(measurement,
+                point.phase == PHASE_DECODE ? 1 : MIN(point.tokens, measurement->runner->workload->batch),
+                &(double){0});
+}
+
+bool native_begin(struct measurement *measurement) {
+    struct native *native = measurement->runner->state;
+    if (!native_ready_context(measurement->runner, measurement->at, &measurement->error)) return false;
+    context_observe(native->context, (struct observer){.routed = note_experts, .state = measurement->runner});
+    if (!reach_depth(measurement) || !warm_up(measurement)) return false;
+    native->pass_seconds.count = 0;
+    native->cold_seconds = (struct samples){0}; // the last cell keeps its own
+    native->experts_chosen = native->local_shares = 0;
+    measurement->context = native->context;
+    measurement->weights = native->weights;
+    measurement->run_pass = run_untimed_pass;
+    return true;
+}
+
+static void add_queued_time(struct worker *worker, void *nanoseconds) {
+    (void)worker;
+    struct system_text times = system_read("/proc/thread-self/schedstat"); // running, then queued
+    const char *queued = strchr(times.text, ' ');
+    if (queued) atomic_fetch_add((atomic_ullong *)nanoseconds, strtoull(queued, NULL, 10));
+}
+
+// How long the workers have waited for their CPUs, summed: while one waits, a barrier holds up all.
+static double queued_seconds(struct team *team) {
+    atomic_ullong nanoseconds = 0;
+    team_run(team, add_queued_time, &nanoseconds);
+    return (double)nanoseconds * 1e-9;
+}
+
+// A sample, with the counters running, and with a note of whatever disturbed it.
+static bool time_watched(struct measurement *measurement, double *seconds) {
+    struct team *team = measurement->at->team;
+    uint64_t throttled_periods = limits_throttled_periods(THIS_MACHINE);
+    double queued = queued_seconds(team);
+    struct rusage before, after;
+    if (measurement->counters) counters_start(measurement->counters, team);
+    getrusage(RUSAGE_SELF, &before);
+    bool finite = time_tokens(measurement, measurement->at->point.tokens, seconds);
+    getrusage(RUSAGE_SELF, &after);
+    if (measurement->counters) counters_stop(measurement->counters, team);
+    measurement->contended_samples +=
+        queued_seconds(team) - queued > HARMLESS_QUEUEING * *seconds + WAKING_SECONDS;
+    bool faulted = after.ru_majflt > before.ru_majflt || after.ru_minflt - before.ru_minflt > HARMLESS_FAULTS;
+    bool throttled = limits_throttled_periods(THIS_MACHINE) > throttled_periods;
+    measurement->cell.flags |= faulted << FLAG_PAGE_FAULTS | throttled << FLAG_THROTTLED;
+    return finite;
+}
+
+bool native_sample(struct measurement *measurement, struct sample *sample) {
+    struct native *native = measurement->runner->state;
+    const struct hparams *hparams = &measurement->runner->model->hparams;
+    struct point point = measurement->at->point;
+    if (point.reuses_prefix) {
+        if (!compute_context(measurement, 0, point.depth + point.tokens, &sample->seconds)) return false;
+        LIST_ADD(native->cold_seconds, sample->seconds);
+    }
+    size_t expert_count = (size_t)hparams->layers * hparams->experts;
+    memset(native->chosen, 0, expert_count);
+    context_take_work(native->context);
+    context_take_local_share(native->context);
+    if (!time_watched(measurement, &sample->seconds)) return false;
+    for (int step = 0; point.phase == PHASE_DECODE && step < point.tokens; step++)
+        LIST_ADD(native->pass_seconds, native->step_seconds[step]);
+    sample->work = context_take_work(native->context);
+    native->local_shares += context_take_local_share(native->context);
+    for (size_t index = 0; index < expert_count; index++) native->experts_chosen += native->chosen[index];
+    return true;
+}
+
+static struct prompt_cache prompt_cache_of(const struct measurement *measurement) {
+    const struct runner *runner = measurement->runner;
+    const struct native *native = runner->state;
+    struct point point = measurement->at->point;
+    double noise = samples_run_noise(measurement->speeds, runner->workload->run_noise_percent / 100);
+    struct samples reused = {0};
+    FOR_EACH (speed, measurement->speeds) LIST_ADD(reused, point.tokens / *speed);
+    return (struct prompt_cache){samples_estimate(native->cold_seconds, noise, SOURCE_MEASURED),
+                                 samples_estimate(reused, noise, SOURCE_MEASURED),
+                                 (double)model_kv_bytes(runner->model, point.kv, point.depth)};
+}
+
+void native_end(struct measurement *measurement) {
+    const struct native *native = measurement->runner->state;
+    const struct hparams *hparams = &measurement->runner->model->hparams;
+    const struct work *work = &measurement->typical_work;
+    struct cell *cell = &measurement->cell;
+    int samples = measurement->speeds.count;
+
+    cell->folded = known(plan_is_folded(&native->context_plan));
+    if (cell->folded.is_true) cell->fold = plan_fold(&native->context_plan);
+    if (work->routed_layers > 0)
+        cell->distinct_experts = (struct distinct_experts){
+            .per_pass = work->distinct_experts / work->routed_layers,
+            .per_sample = native->experts_chosen / samples / routed_layers(hparams),
+            .of = hparams->experts,
+            .source = SOURCE_DERIVED,
+            .reason = "",
+        };
+    cell->local_weights =
+        figure_of(native->local_shares / samples,
+                  weights_are_located(native->weights) ? SOURCE_DERIVED : SOURCE_MODELLED, "");
+    if (native->weights->numa.policy == NUMA_SPLIT && cell->local_weights.value < LEAST_LOCAL_SHARE)
+        cell->flags |= 1 << FLAG_REMOTE_WEIGHTS;
+    if (native->pass_seconds.count)
+        cell->token_ms = (struct latencies){1e3 * samples_quantile(native->pass_seconds, 0.5),
+                                            1e3 * samples_quantile(native->pass_seconds, 0.99),
+                                            native->pass_seconds.count, SOURCE_MEASURED};
+    if (native->cold_seconds.count) cell->prompt_cache = prompt_cache_of(measurement);
+}

@@ -1,0 +1,68 @@
+// Takes what explains a cell: the counters, a trace of its reads, and the ceilings of its threads.
+#include "harness/run/internal.h"
+#include "reports/explain/explain.h"
+
+static struct figure rate_of(struct counter_value value) {
+    struct figure rate =
+        figure_of(value.rate, SOURCE_MEASURED, isnan(value.rate) ? value.reason : value.method);
+    rate.remedy = value.remedy;
+    return rate;
+}
+
+static struct event_rates take_rates(struct counters *counters, struct measurement *measurement) {
+    struct counter_values values =
+        counters_take(counters, measurement->at->team, measurement->run_pass, measurement);
+    return (struct event_rates){
+        .cycles = rate_of(values.of[QUANTITY_CYCLES]),
+        .instructions = rate_of(values.of[QUANTITY_INSTRUCTIONS]),
+        .vector_instructions = rate_of(values.of[QUANTITY_VECTOR_INSTRUCTIONS]),
+        .amx_cycles = rate_of(values.of[QUANTITY_AMX_CYCLES]),
+        .l3_reads = rate_of(values.of[QUANTITY_L3_READS]),
+        .l3_misses = rate_of(values.of[QUANTITY_L3_MISSES]),
+        .dram_lines = rate_of(values.of[QUANTITY_DRAM_LINES]),
+        .controller_bytes = rate_of(values.of[QUANTITY_CONTROLLER_BYTES]),
+        .joules = rate_of(values.of[QUANTITY_JOULES]),
+    };
+}
+
+static struct cache_outcome trace(struct ceiling_memo *memo, struct measurement *measurement,
+                                  double pass_bytes) {
+    const struct placed_point *at = measurement->at;
+    struct cache_layout layout = cache_layout_of(memo->topology, &at->placement);
+    double share = ceilings_cache_share(memo, at->team, &at->placement, pass_bytes);
+    FOR_EACH (domain, layout) domain->bytes = (uint64_t)(share * (double)domain->bytes);
+    return access_trace_run(layout, measurement, pass_bytes);
+}
+
+static struct ceilings ceilings_beside(struct ceiling_memo *memo, const struct placed_point *at,
+                                       const struct timed_work *timed, double pass_bytes) {
+    struct ceilings ceilings = ceilings_for(memo, at->team, &at->placement, pass_bytes, false);
+    struct operator_work total = work_total(&timed->work);
+    struct least_seconds least = roofline_seconds(&total, &ceilings);
+    // A cell that beats its ceiling shows that the host was busier when the ceiling was measured.
+    if (!(fmax(least.memory, least.compute) <= timed->seconds))
+        ceilings = ceilings_for(memo, at->team, &at->placement, pass_bytes, true);
+    if (is_far_from_ceilings(timed, &ceilings))
+        ceilings_measure_loss(memo, at->team, &at->placement, pass_bytes, &ceilings);
+    return ceilings;
+}
+
+void instruments_explain(struct instruments *instruments, struct measurement *measurement,
+                         const struct timed_work *timed, int passes) {
+    struct ceiling_memo *memo = &instruments->memo;
+    struct event_rates rates = take_rates(instruments->counters, measurement);
+    // The ceilings are measured on the weights' memory, so as to need none of their own.
+    const struct weights *weights = measurement->weights;
+    memo->lender = weights ? (struct lender){weights->arenas, weights->nodes} : (struct lender){0};
+
+    double pass_bytes = work_total(&timed->work).bytes / passes;
+    struct cache_outcome cache = {0};
+    if (measurement->context && !(rates.l3_reads.value > 0 && rates.dram_lines.value > 0))
+        cache = trace(memo, measurement, pass_bytes);
+    bool is_traced = cache.all.bytes && !isnan(cache.all.rates[POLICY_LRU]);
+
+    struct ceilings ceilings = ceilings_beside(memo, measurement->at, timed, pass_bytes);
+    struct cell *cell = &measurement->cell;
+    cell_set_counters(cell, timed, &ceilings, &rates, is_traced ? &cache : NULL);
+    cell->diagnosis = diagnosis_text(cell_diagnose(cell, timed, &ceilings));
+}

@@ -1,0 +1,13 @@
+// What this machine is and how it is set up. Everything is only read. `root` is THIS_MACHINE, but in tests.
+#pragma once
+
+#include "common/machine.h"
+#include "runtime/runtime.h"
+
+struct machine machine_read(const struct topology *topology, const char *root);
+
+// It watches the load for a tenth of a second, so call it while no team is alive.
+struct settings settings_read(const struct topology *topology, const char *root);
+
+// Such as "zen5" or "neoverse-v2"; "generic" for a core that is not listed.
+const char *microarchitecture_detect(const char *root);

@@ -1,0 +1,15 @@
+// The records of `probe` and `doctor`, and the ceilings that a run measured, for people.
+#pragma once
+
+#include "analysis/hardware/hardware.h"
+#include "reports/render/render.h"
+
+void probe_write(const struct record *record, enum table_format format, FILE *file);
+void doctor_write(const struct record *record, enum table_format format, FILE *file);
+
+// Bandwidth against threads and the cache ladder, of a run or a probe; then a probe's tables.
+void ceilings_section(struct page *page, const struct record *record);
+
+// The record's account of what acceptance_judge found, with a sentence for each check.
+struct acceptance acceptance_explain(const struct machine *machine, struct purchase_order order,
+                                     struct check_results results);

@@ -1,0 +1,144 @@
+#include "results/kinds/advice.h"
+
+enum { MOST = 1 << 30 }; // of a count of tokens, sequences or sockets
+
+const char *const assumed_names[ASSUMED_COUNT] = {"electricity",  "lifetime",      "utilisation",
+                                                  "idle-power",   "memory-price",  "platform-price",
+                                                  "memory-watts", "platform-watts"};
+const char *const basis_names[BASIS_COUNT] = {"buy", "rent"};
+static const char *const standing_names[STANDING_COUNT] = {"meets",  "likely",    "unpriced",
+                                                           "misses", "too-small", "unknown"};
+static const char *const class_names[] = {"gpu-or-mac", "cpu"};
+
+// By phase.
+static const char *const speed_keys[] = {"prefill_tok_s", "decode_tok_s"};
+static const char *const watts_keys[] = {"prefill_watts", "watts"};
+static const char *const dollar_keys[] = {"dollars_per_million_input", "dollars_per_million_output"};
+static const char *const joule_keys[] = {"joules_per_million_input", "joules_per_million_output"};
+
+// An item of a struct records.
+struct inner_record {
+    struct record *record;
+};
+
+static bool settle_inner_record(void *value, struct error *error) {
+    enum record_kind kind = ((struct inner_record *)value)->record->kind;
+    return kind == RECORD_PREDICT || kind == RECORD_PUBLISHED ||
+           FAIL(error, STATUS_BAD_INPUT, "it is neither predicted nor published");
+}
+
+// clang-format off
+SCHEMA(batch_job,
+    FIELD(batch_job, requests, REQUIRED | OR_ZERO),
+    FIELD(batch_job, input, REQUIRED, .most = MOST),
+    FIELD(batch_job, output, REQUIRED, .most = MOST),
+    FIELD(batch_job, prefix, REQUIRED, .most = MOST));
+
+SCHEMA(targets,
+    FIELD(targets, min_decode, OR_ZERO),
+    FIELD(targets, max_first_token, OR_ZERO),
+    FIELD(targets, max_hours, OR_ZERO),
+    FIELD(targets, budget, OR_ZERO));
+
+SCHEMA(assumption,
+    FIELD(assumption, value, REQUIRED),
+    FIELD(assumption, title, REQUIRED),
+    FIELD(assumption, unit, REQUIRED),
+    FIELD(assumption, dated, OPTIONAL),
+    FIELD(assumption, origin, REQUIRED));
+
+SCHEMA(assumptions, FIELD_EACH_STRUCT(assumptions, of, assumption, assumed_names, FLATTEN | REQUIRED));
+
+SCHEMA(speed,
+    FIELD_STRUCT(speed, tok_s, estimate, FLATTEN),
+    FIELD(speed, caution, OPTIONAL),
+    FIELD(speed, extrapolation, OPTIONAL),
+    FIELD(speed, threads, OPTIONAL),
+    FIELD(speed, folded, OPTIONAL),
+    FIELD(speed, command, ALWAYS));
+
+SCHEMA(candidate,
+    FIELD(candidate, name, REQUIRED),
+    FIELD_ENUM(candidate, basis, basis_names, REQUIRED),
+    FIELD(candidate, family, OPTIONAL),
+    FIELD_POINTER_AS(candidate, machine, machine, predicted_machine, OPTIONAL),
+    FIELD(candidate, sockets, REQUIRED, .most = MOST),
+    FIELD(candidate, model, REQUIRED),
+    FIELD(candidate, engine, REQUIRED),
+    FIELD(candidate, parallel, REQUIRED, .least = 1, .most = MOST),
+    FIELD_STRUCT(candidate, hourly, figure, OPTIONAL),
+    FIELD_EACH_STRUCT(candidate, speeds, speed, speed_keys, FLATTEN | REQUIRED),
+    FIELD_EACH_STRUCT(candidate, watts, figure, watts_keys, FLATTEN | REQUIRED),
+    FIELD_STRUCT(candidate, decode_tok_s_per_sequence, estimate, REQUIRED),
+    FIELD(candidate, memory_gib, ALWAYS),
+    FIELD(candidate, needed_bytes, ALWAYS),
+    FIELD(candidate, fits_in_memory, ALWAYS),
+    FIELD_STRUCT(candidate, price, figure, REQUIRED),
+    FIELD(candidate, dated, OPTIONAL),
+    FIELD_EACH_STRUCT(candidate, dollars_per_million, estimate, dollar_keys, FLATTEN | REQUIRED),
+    FIELD_EACH_STRUCT(candidate, joules_per_million, estimate, joule_keys, FLATTEN | REQUIRED),
+    FIELD_STRUCT(candidate, first_token_seconds, estimate, REQUIRED),
+    FIELD_STRUCT(candidate, dollars_per_hour, figure, REQUIRED),
+    FIELD_STRUCT(candidate, dollars_per_million_tokens, estimate, REQUIRED),
+    FIELD_STRUCT(candidate, job_hours, estimate, OPTIONAL),
+    FIELD_STRUCT(candidate, job_dollars, estimate, OPTIONAL),
+    FIELD_STRUCT(candidate, job_kwh, estimate, OPTIONAL),
+    FIELD_ENUM(candidate, standing, standing_names, REQUIRED),
+    FIELD(candidate, reason, OPTIONAL),
+    FIELD_EACH_STRUCT(candidate, headroom, speed, speed_keys, OPTIONAL),
+    FIELD(candidate, rank, OPTIONAL),
+    FIELD(candidate, shortlisted, OPTIONAL),
+    FIELD(candidate, is_moe, OPTIONAL),
+    FIELD(candidate, parameters, OPTIONAL),
+    FIELD(candidate, active_parameters, OPTIONAL));
+
+SCHEMA(recommendation,
+    FIELD_ENUM(recommendation, basis, basis_names, REQUIRED),
+    FIELD(recommendation, winner, NULLABLE),
+    FIELD_VALUES(recommendation, shortlist, REQUIRED));
+
+// It reads results/data/references.csv too.
+SCHEMA(reference,
+    FIELD_ENUM(reference, class, class_names, ALWAYS),
+    FIELD(reference, machine, REQUIRED),
+    FIELD(reference, model, REQUIRED),
+    FIELD(reference, variant, ALWAYS),
+    FIELD(reference, engine, ALWAYS),
+    FIELD(reference, prefill_tok_s, OPTIONAL),
+    FIELD(reference, decode_tok_s, OPTIONAL),
+    FIELD(reference, price, OPTIONAL),
+    FIELD(reference, conditions, REQUIRED),
+    FIELD(reference, url, REQUIRED),
+    FIELD_ENUM(reference, source, source_names, ALWAYS),
+    FIELD(reference, is_other_model, OPTIONAL));
+
+SCHEMA(advised_model,
+    FIELD(advised_model, name, REQUIRED),
+    FIELD(advised_model, weight_bytes, ALWAYS),
+    FIELD(advised_model, trained_context, REQUIRED));
+
+SCHEMA_AS(inner_record, inner_record, (.settle = settle_inner_record), FIELD_POINTER(inner_record, record, record, FLATTEN));
+
+#define COST_FIELDS \
+    FIELD_STRUCT(advice, job, batch_job, REQUIRED), \
+    FIELD(advice, parallel, OPTIONAL), \
+    FIELD(advice, kv, ALWAYS), \
+    FIELD_STRUCT(advice, targets, targets, REQUIRED), \
+    FIELD_STRUCT(advice, assumptions, assumptions, REQUIRED), \
+    FIELD_LIST(advice, candidates, candidate, REQUIRED)
+
+SCHEMA_AS(costs, advice, (), COST_FIELDS);
+
+SCHEMA(advice,
+    FIELD_STRUCT(advice, model, advised_model, REQUIRED),
+    FIELD(advice, engine, REQUIRED),
+    FIELD_LIST(advice, recommendations, recommendation, REQUIRED),
+    COST_FIELDS,
+    FIELD_VALUES(advice, shortened_models, ALWAYS),
+    FIELD_LIST(advice, references, reference, ALWAYS),
+    FIELD_LIST(advice, models, candidate, ALWAYS),
+    ROW(advice, comparison, HOLDS_LIST, NESTED(**MEMBER(advice, comparison).values, record, inner_record), .traits = ALWAYS));
+
+SCHEMA_AS(advise_record, record, (), FIELD_POINTER(record, advice, advice, FLATTEN));
+SCHEMA_AS(cost_record, record, (), FIELD_POINTER_AS(record, advice, advice, costs, FLATTEN));
+// clang-format on

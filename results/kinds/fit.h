@@ -1,0 +1,114 @@
+// The record of `fit`: the predictor's parameters, and its errors. results/data/fitted.json is one.
+#pragma once
+
+#include "results/record/record.h"
+
+// Each engine has a set of parameters. Our AVX2 kernels, which are of another design, have one more.
+enum profile {
+    PROFILE_MOEBENCH,
+    PROFILE_LLAMA_CPP,
+    PROFILE_IK_LLAMA_CPP,
+    PROFILE_SGLANG,
+    PROFILE_MOEBENCH_AVX2,
+    PROFILE_COUNT,
+};
+
+// docs/predict.md gives the meaning of each.
+enum parameter {
+    PARAMETER_READ_SHARE,
+    PARAMETER_CORE_SHARE,
+    PARAMETER_REMOTE_SHARE,
+    PARAMETER_UNPLACED_SHARE,
+    PARAMETER_DIE_SHARE,
+    PARAMETER_OVERLAP,
+    PARAMETER_LAYER_STEPS,
+    PARAMETER_ROUTING_STEPS,
+    PARAMETER_MATMUL_SHARE,
+    PARAMETER_WIDTH_POWER,
+    PARAMETER_AMX_GAIN,
+    PARAMETER_Q4_0_GAIN,
+    PARAMETER_BYTE_SHARE,
+    PARAMETER_ARM_K_SHARE,
+    PARAMETER_EXPERT_SHARE,
+    PARAMETER_UNPACK_TOKENS,
+    PARAMETER_SPLIT_COST,
+    PARAMETER_ATTENTION_SHARE,
+    PARAMETER_ATTENTION_ROWS,
+    PARAMETER_HALVING_THREADS,
+    PARAMETER_ACTIVATION_COST,
+    PARAMETER_COUNT,
+};
+
+// Predictions that go wrong alike, and so share an interval. Those of published runs come first.
+enum error_class {
+    CLASS_DENSE,
+    CLASS_ROUTED,
+    CLASS_DEEP,
+    CLASS_SOCKETS,
+    CLASS_PROBED,
+    CLASS_PROBED_AVX2,
+    CLASS_COUNT,
+};
+
+enum fitted_isa { FITTED_AVX2, FITTED_AVX512, FITTED_ARM, FITTED_AMX, FITTED_ISA_COUNT };
+
+extern const char *const profile_names[PROFILE_COUNT], *const parameter_names[PARAMETER_COUNT];
+extern const char *const error_class_names[CLASS_COUNT];
+
+// The most that the fitted runs of one phase had; 0 where there was no such run.
+struct fitted_range {
+    bool isas[FITTED_ISA_COUNT];
+    int threads, depth;
+    int sockets[2];   // [whether the engine ignored NUMA]
+    int sequences[2]; // [whether the model has routed experts]
+};
+
+struct fitted_profile {
+    int speeds;
+    double parameters[PARAMETER_COUNT]; // NAN where no run bears on the prior
+    struct fitted_range ranges[PHASE_COUNT];
+};
+
+// How far an interval reaches from its prediction, as logarithms.
+struct log_margins {
+    double below, above;
+};
+
+struct phase_margins {
+    struct log_margins classes[CLASS_COUNT];
+};
+
+// All that a prediction takes from a fit. It holds no pointer.
+struct fitted {
+    struct fitted_profile profiles[PROFILE_COUNT];
+    struct phase_margins margins[PHASE_COUNT];
+};
+
+// The errors over one set of speeds, as shares of the observed speed.
+struct fit_errors {
+    enum phase phase;
+    const char *set;
+    int speeds, groups;
+    double median_error, median_bias, coverage, naive_median_error;
+};
+
+struct fit_speed {
+    const char *source, *machine, *model, *engine;
+    enum phase phase;
+    int threads, depth, parallel;
+    double observed, predicted, error, naive;
+};
+
+struct unused_speed {
+    const char *source, *reason;
+};
+
+struct fit {
+    struct fitted fitted;
+    LIST(struct fit_errors) errors;
+    LIST(struct fit_speed) speeds;
+    LIST(struct unused_speed) unused;
+};
+
+// Of results/data/fitted.json.
+const struct fitted *fitted_built_in(void);

@@ -1,0 +1,44 @@
+#include "results/kinds/probe.h"
+
+const char *const check_names[CHECK_KIND_COUNT] = {"cpu",       "cores", "channels",   "dimm_speed",
+                                                   "bandwidth", "nodes", "l3_domains", "arithmetic"};
+
+// clang-format off
+SCHEMA(theoretical,
+    FIELD(theoretical, gbs, ALWAYS),
+    FIELD(theoretical, share, OPTIONAL),
+    FIELD_ENUM(theoretical, source, source_names, REQUIRED),
+    FIELD(theoretical, method, OPTIONAL),
+    FIELD(theoretical, reason, OPTIONAL));
+
+SCHEMA(acceptance_check,
+    FIELD_ENUM(acceptance_check, name, check_names, REQUIRED),
+    FIELD(acceptance_check, passed, ALWAYS),
+    FIELD(acceptance_check, finding, ALWAYS));
+
+SCHEMA(acceptance,
+    FIELD(acceptance, cpu, REQUIRED),
+    FIELD(acceptance, passed, REQUIRED),
+    FIELD_LIST(acceptance, checks, acceptance_check, REQUIRED));
+
+SCHEMA(probe,
+    FIELD(probe, placement, ALIKE),
+    FIELD_STRUCT(probe, survey, survey, FLATTEN),
+    FIELD_STRUCT(probe, acceptance, acceptance, OPTIONAL),
+    FIELD_STRUCT(probe, theoretical, theoretical, OPTIONAL));
+
+SCHEMA_AS(probe_record, record, (),
+    MACHINE_FIELDS,
+    FIELD_POINTER(record, probe, probe, FLATTEN),
+    FIELD_STRUCT(record, ladder, ladder, OPTIONAL));
+
+SCHEMA(tried_counter,
+    FIELD(tried_counter, name, REQUIRED),
+    FIELD(tried_counter, works, REQUIRED),
+    FIELD(tried_counter, method, OPTIONAL),
+    FIELD(tried_counter, reason, OPTIONAL),
+    FIELD(tried_counter, remedy, OPTIONAL));
+
+SCHEMA(doctor, FIELD_MAP(doctor, counters, tried_counter, REQUIRED));
+SCHEMA_AS(doctor_record, record, (), MACHINE_FIELDS, FIELD_POINTER(record, doctor, doctor, FLATTEN));
+// clang-format on

@@ -1,0 +1,58 @@
+// The bodies of the records of `probe` and `doctor`. A probe's ladder is the record's own.
+#pragma once
+
+#include "results/record/record.h"
+
+// The bandwidth that the memory modules allow.
+struct theoretical {
+    double gbs, share; // the share of it that was measured
+    enum source source;
+    const char *method, *reason;
+};
+
+enum check_kind {
+    CHECK_CPU,
+    CHECK_CORES,
+    CHECK_CHANNELS,
+    CHECK_DIMM_SPEED,
+    CHECK_BANDWIDTH,
+    CHECK_NODES,
+    CHECK_L3_DOMAINS,
+    CHECK_ARITHMETIC,
+    CHECK_KIND_COUNT,
+};
+
+extern const char *const check_names[CHECK_KIND_COUNT];
+
+struct acceptance_check {
+    enum check_kind name;
+    struct maybe passed; // not known where the check could not be made
+    const char *finding;
+};
+
+// Whether a delivered machine is the one that was ordered. It has no checks where nothing was expected.
+struct acceptance {
+    const char *cpu;
+    bool passed;
+    LIST(struct acceptance_check) checks;
+};
+
+struct probe {
+    const char *placement;
+    struct survey survey;
+    struct theoretical theoretical;
+    struct acceptance acceptance;
+};
+
+struct tried_counter {
+    const char *name;
+    bool works;
+    const char *method, *reason, *remedy;
+};
+
+struct doctor {
+    LIST(struct tried_counter) counters;
+    bool counts_cache_misses; // it is not written
+};
+
+extern const struct schema probe_schema, doctor_schema, theoretical_schema, acceptance_schema;

@@ -1,0 +1,421 @@
+// The record: what a command measured or worked out. docs/record.md describes its fields, whose names these
+// members share. A record lives in kept memory.
+#pragma once
+
+#include "common/machine.h"
+
+enum { RECORD_SCHEMA = 1 };
+
+// ---- Models and engines
+
+// What tells models apart, however their names are spelt: "qwen3-8b:q4_0" and "Qwen3-8B-Q4_0.gguf" are one.
+struct model_id {
+    const char *base, *quant; // in lower case; `quant` is "" where the name has none
+    int layers, layers_run;   // of the real model, and as run; 0 where they are not known
+};
+
+// From a catalogue name or a file's name. Only names from older records tell of layers.
+struct model_id model_id_parse(const char *name);
+bool same_base_model(struct model_id one, struct model_id other);
+bool same_model(struct model_id one, struct model_id other); // in the quantisation and any cut too
+static inline bool model_is_cut(struct model_id id) { return id.layers_run < id.layers; }
+
+// 4 maps four of them onto the memory of one.
+struct fold {
+    double experts, layers, kv;
+};
+
+struct model_facts {
+    const char *name; // for people: it says when the model is cut short
+    struct model_id id;
+    const char *architecture;
+    struct maybe synthetic, folded, fits_in_memory;
+    double parameters, weight_bytes;
+    struct fold fold;
+    double whole_bytes, planned_bytes, expert_pool_bytes;
+    struct int_list extrapolated_from_layers;
+};
+
+struct node_share {
+    int node;
+    double intended, found;
+};
+
+// The shares of the weights on each memory node.
+struct weight_pages {
+    LIST(struct node_share) nodes;
+    struct figure placed;
+};
+
+struct engine_setting {
+    const char *name;
+    struct literal value;
+};
+
+struct engine_settings {
+    LIST_OF(struct engine_setting);
+};
+
+struct engine_facts {
+    const char *name;
+    const char *version, *isa, *fill, *variant; // ours
+    struct weight_pages pages;
+    const char *hash, *flags, *tool_flags; // an external one's
+    struct engine_settings settings;  // an imported one's
+    struct text_list warnings;
+    bool lacks_instructions; // it was built without some that the CPU has
+};
+
+#define OUR_ENGINE "moebench"
+static inline bool engine_is_ours(const struct engine_facts *engine) {
+    return text_equals(engine->name, OUR_ENGINE);
+}
+
+// An engine with a model. Those of one run are measured in alternation.
+struct contender {
+    const char *label; // what tells it from the others
+    struct model_facts model;
+    struct engine_facts engine;
+};
+
+// Whether it ran every layer of its model.
+static inline bool contender_is_whole(const struct contender *contender) {
+    return !model_is_cut(contender->model.id) && !contender->model.extrapolated_from_layers.count;
+}
+
+// ---- Cells
+
+// Where a cell lies in a sweep. Imported tables may leave `threads`, `cores`, `smt` and `kv` unknown.
+struct cell_key {
+    int contender;
+    enum phase phase;
+    int tokens, threads, cores;
+    struct maybe smt;
+    int depth, parallel, prefix;
+    const char *kv;
+};
+
+enum dimension {
+    BY_CONTENDER = 1 << 0,
+    BY_PHASE = 1 << 1,
+    BY_THREADS = 1 << 2,
+    BY_SMT = 1 << 3,
+    BY_DEPTH = 1 << 4,
+    BY_PARALLEL = 1 << 5,
+    BY_TOKENS = 1 << 6,
+    BY_PREFIX = 1 << 7,
+    BY_KV = 1 << 8,
+};
+
+// The dimensions in which two keys differ. This is the only judge of which cells are alike.
+unsigned key_differences(struct cell_key one, struct cell_key other);
+static inline bool keys_differ_only_in(struct cell_key one, struct cell_key other, unsigned dimensions) {
+    return !(key_differences(one, other) & ~dimensions);
+}
+
+enum cell_status { CELL_OK, CELL_SKIPPED, CELL_FAILED, CELL_STATUS_COUNT };
+
+enum cell_flag { // a bit of `flags`
+    FLAG_DRIFT,
+    FLAG_PAGE_FAULTS,
+    FLAG_THROTTLED,
+    FLAG_CONTENDED,
+    FLAG_NOISY,
+    FLAG_ONE_SAMPLE,
+    FLAG_REMOTE_WEIGHTS,
+    FLAG_COUNT,
+};
+
+// What limits a speed.
+enum bound { BOUND_NONE, BOUND_MEMORY, BOUND_COMPUTE, BOUND_COORDINATION, BOUND_ENGINE, BOUND_COUNT };
+
+enum counter_kind {
+    COUNTER_L3_HIT_RATE,
+    COUNTER_DRAM_GBS,
+    COUNTER_VECTOR_UTILIZATION,
+    COUNTER_AMX_UTILIZATION,
+    COUNTER_PACKAGE_WATTS,
+    COUNTER_JOULES_PER_TOKEN,
+    COUNTER_INSTRUCTIONS_PER_CYCLE,
+    COUNTER_VECTOR_INSTRUCTIONS_PER_CYCLE,
+    COUNTER_COUNT,
+};
+
+extern const char *const cell_status_names[CELL_STATUS_COUNT], *const cell_flag_names[FLAG_COUNT];
+extern const char *const bound_names[BOUND_COUNT], *const counter_names[COUNTER_COUNT];
+
+// The modelled hit rates of one class of reads.
+struct read_class {
+    const char *name;
+    double bytes_share, lru, scan_resistant;
+};
+
+struct read_classes {
+    LIST_OF(struct read_class);
+};
+
+struct counter {
+    struct figure figure;
+    const char *quantity;     // what a utilisation is a share of
+    const char *not_measured; // why it was worked out, where a hardware counter could have given it
+    double cache_bytes;       // of a modelled hit rate
+    struct read_classes classes;
+};
+
+struct operator_time {
+    enum operator_kind name;
+    double seconds_per_token, time_share, bytes_per_token, operations_per_token;
+    enum bound limit;
+    double ceiling_share;
+};
+
+// One result: a speed at one point of a sweep. Start it as BLANK(cell).
+struct cell {
+    struct cell_key key;
+    const char *isa, *engine;
+    enum cell_status status;
+    const char *reason; // where it is not ok
+    struct estimate tok_s, ratio;
+    double tok_s_per_sequence;
+    unsigned flags;
+    struct token_work {
+        double bytes_per_token, operations_per_token;
+        enum source source;
+    } work;
+    struct maybe folded;
+    struct fold fold;
+    struct distinct_experts {
+        double per_pass, per_sample;
+        int of;
+        enum source source;
+        const char *reason;
+    } distinct_experts;
+    struct figure local_weights;
+    struct latencies {
+        double p50, p99;
+        int count;
+        enum source source;
+    } token_ms;
+    struct prompt_cache {
+        struct estimate cold_seconds, reused_seconds;
+        double bytes;
+    } prompt_cache;
+    double effective_gbs;
+    struct counter counters[COUNTER_COUNT];
+    struct cell_ceilings {
+        enum source source;
+        struct ceilings of;
+    } ceilings;
+    LIST(struct operator_time) operators;
+    double ceiling_share;
+    enum bound bound;
+    const char *diagnosis;
+    double time_shares[BOUND_COUNT]; // of a prediction
+    struct maybe extrapolated;
+    const char *extrapolation;
+    const char *command, *engine_commit; // of an external engine
+};
+
+struct cells {
+    LIST_OF(struct cell);
+};
+
+struct cell_list {
+    LIST_OF(const struct cell *);
+};
+
+static inline bool cell_is_ok(const struct cell *cell) { return cell->status == CELL_OK; }
+static inline bool cell_has(const struct cell *cell, enum cell_flag flag) { return cell->flags >> flag & 1; }
+
+// Whether other work, a quota or paging slowed it down.
+static inline bool cell_is_disturbed(const struct cell *cell) {
+    return cell_has(cell, FLAG_CONTENDED) || cell_has(cell, FLAG_THROTTLED) ||
+           cell_has(cell, FLAG_PAGE_FAULTS);
+}
+
+// Why a cell is weak evidence of a speed.
+enum doubt {
+    DOUBT_NONE,
+    DOUBT_CUT_SHORT,
+    DOUBT_DISTURBED,
+    DOUBT_SKEWED_ROUTING,
+    DOUBT_OTHER_PROMPT,
+    DOUBT_ENGINE_WARNING, // the first of its contender's
+};
+
+// The ok cells, in sets whose members differ only in `dimensions`. Both keep the order of `cells`.
+struct cell_groups {
+    LIST_OF(struct cell_list);
+};
+struct cell_groups cells_group(struct cells cells, unsigned dimensions);
+
+// ---- Sweeps: the body of a run, an import or a prediction
+
+// The values that the options list.
+struct sweep_lists {
+    struct int_list threads, depths, prompt_tokens, new_tokens, smt, parallel, prefixes;
+    struct text_list kv;
+};
+
+struct workload_facts {
+    struct sweep_lists lists;
+    int batch, repetitions;
+    double cell_seconds, run_noise_percent, latency_target_ms;
+    const char *placement, *numa, *routing; // as the options spell them
+    struct prompt_facts {
+        const char *file, *hash;
+        int tokens;
+    } text;
+};
+
+struct cliff {
+    int from, to;
+    double loss;
+};
+
+// How the speed of cells that differ in their threads alone grows. `key` is that of the most threads.
+struct scaling {
+    struct cell_key key;
+    const char *isa;
+    int best_threads, threads_90, threads_98;
+    LIST(struct cliff) cliffs;
+    const char *summary;
+};
+
+// The most sequences whose p99 holds the latency target, among cells that differ in their sequences alone.
+struct capacity {
+    struct cell_key key;
+    int largest_parallel, largest_tried;
+    double latency_target_ms, tok_s;
+};
+
+struct scalings {
+    LIST_OF(struct scaling);
+};
+
+struct capacities {
+    LIST_OF(struct capacity);
+};
+
+struct sweep {
+    struct maybe complete;
+    int seed, resume_key;
+    struct workload_facts workload;
+    LIST(struct contender) contenders;
+    struct cells cells;
+    struct scalings scaling;
+    struct capacities capacity;
+    struct text_list notes; // of a prediction
+
+    // Copies that files have at their top level. record_print fills them in, and nothing reads them.
+    struct model_facts first_model;
+    const char *first_engine;
+    bool simulated_topology;
+};
+
+// ---- Records
+
+enum record_kind {
+    RECORD_RUN,
+    RECORD_IMPORT,
+    RECORD_PREDICT,
+    RECORD_PUBLISHED, // only inside a record of advice
+    RECORD_PROBE,
+    RECORD_DOCTOR,
+    RECORD_INSPECT,
+    RECORD_CACHE,
+    RECORD_FIT,
+    RECORD_CLAIMS,
+    RECORD_ADVISE,
+    RECORD_COST,
+    RECORD_KERNELS,
+    RECORD_GATE,
+    RECORD_COMPARE,
+    RECORD_FLEET,
+    RECORD_JOB,
+    RECORD_KIND_COUNT,
+};
+
+extern const char *const record_kind_names[RECORD_KIND_COUNT];
+
+struct build {
+    const char *version, *commit, *compiler, *hash;
+};
+
+struct record {
+    int schema;
+    enum record_kind kind;
+    const char *started, *label, *command, *host;
+    struct build build;
+    const char *path; // of its file, or ""; it is not written
+
+    // Blank in the kinds that lack them.
+    struct machine machine;
+    struct settings settings;
+    struct ladder ladder;
+    struct sweep sweep;
+
+    // The body of another kind, from results/kinds/. The others are NULL.
+    struct probe *probe;
+    struct doctor *doctor;
+    struct inspection *inspection;
+    struct cache_estimate *cache;
+    struct fit *fit;
+    struct judged_claims *claims;
+    struct advice *advice; // of advise and cost
+    struct cases *cases;   // of kernels, gate and compare
+    struct fleet *fleet;
+    struct fleet_job *job;
+};
+
+struct records {
+    LIST_OF(struct record *);
+};
+
+// A blank one, started now. It has its body, unless that has a key of its own in the file, as a fleet has.
+struct record *record_new(enum record_kind kind);
+
+static inline bool record_has_cells(const struct record *record) { return record->kind <= RECORD_PUBLISHED; }
+
+static inline const struct contender *cell_contender(const struct record *record, const struct cell *cell) {
+    return &record->sweep.contenders.values[cell->key.contender];
+}
+
+// The same records, the oldest first.
+struct records records_by_age(struct records records);
+
+// The last one of that kind, or NULL.
+struct record *records_last(struct records records, enum record_kind kind);
+
+// A name that tells a record's machine from others: its label, host, CPU and cores.
+const char *machine_name(const struct record *record);
+
+// ---- Files
+
+void record_print(const struct record *record, FILE *file);
+
+// Replaces the record's file in one step. One that has no `path` yet is saved in `folder` as KIND-TIME.json,
+// or with a further number where that is taken.
+bool record_save(struct record *record, const char *folder, struct error *error);
+
+struct record *record_parse(const char *text, const char *path, struct error *error);
+struct record *record_load(const char *path, struct error *error);
+
+// Adds the record in the file `path`, or those in the folder `path`, whose other JSON files are passed over.
+// A damaged record is an error, but the others are still added.
+bool records_find(const char *path, struct records *found, struct error *error);
+
+extern const struct schema record_schema, build_schema, contender_schema, model_facts_schema,
+    engine_facts_schema;
+extern const struct schema cell_schema, fold_schema, read_class_schema, workload_facts_schema, scaling_schema;
+
+// The table of each kind is one of `struct record`, with the fields that follow the common ones. Each is
+// defined beside its body.
+extern const struct schema run_record_schema, import_record_schema, predict_record_schema,
+    probe_record_schema, doctor_record_schema, inspect_record_schema, cache_record_schema, fit_record_schema,
+    claims_record_schema, advise_record_schema, cost_record_schema, kernels_record_schema, gate_record_schema,
+    compare_record_schema, fleet_record_schema, job_record_schema;
+
+// The rows of a kind that ran on this machine.
+#define MACHINE_FIELDS                                                                                       \
+    FIELD_STRUCT(record, machine, machine, REQUIRED), FIELD_MAP(record, settings, setting, OPTIONAL)
