@@ -156,6 +156,13 @@ static char *without_markup(const char *page) {
     return text;
 }
 
+// A digit, a decimal point, or a comma before a group of three digits.
+static bool continues_number(const char *at) {
+    size_t digits_after = *at ? strspn(at + 1, "0123456789") : 0;
+    return isdigit((unsigned char)*at) || (*at == '.' && digits_after > 0) ||
+           (*at == ',' && digits_after == 3);
+}
+
 // The numbers of a line, as the keys of an object. Dates, versions and digits inside a word are not numbers.
 static json_t *figures_of(const char *line) {
     json_t *figures = json_object();
@@ -167,9 +174,7 @@ static json_t *figures_of(const char *line) {
             length = 10 + (at[10] && isdigit((unsigned char)at[11]) ? 1 + strspn(at + 11, "0123456789:") : 0);
         } else if (isdigit((unsigned char)*at)) {
             int points = 0;
-            while (isdigit((unsigned char)at[length]) ||
-                   (at[length] && strchr(".,", at[length]) && isdigit((unsigned char)at[length + 1])))
-                points += at[length++] == '.';
+            while (continues_number(at + length)) points += at[length++] == '.';
             if (points < 2) json_object_setn_new(figures, at, length, json_true());
         }
         at += length;
