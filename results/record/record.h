@@ -61,7 +61,7 @@ struct engine_facts {
     const char *version, *isa, *fill, *variant; // ours
     struct weight_pages pages;
     const char *hash, *flags, *tool_flags; // an external one's
-    struct engine_settings settings;  // an imported one's
+    struct engine_settings settings;       // an imported one's
     struct text_list warnings;
     bool lacks_instructions; // it was built without some that the CPU has
 };
@@ -76,7 +76,15 @@ struct contender {
     const char *label; // what tells it from the others
     struct model_facts model;
     struct engine_facts engine;
+    struct maybe uses_gpu; // for any of the work; unknown where nothing tells
+    int experts_used;      // for each token, where a setting overrides the model; else 0
+    int experts_of_model;  // what the model itself uses for each token; 0 where that is not known
 };
+
+static inline bool contender_has_fewer_experts(const struct contender *contender) {
+    return contender->experts_used &&
+           (!contender->experts_of_model || contender->experts_used < contender->experts_of_model);
+}
 
 // Whether it ran every layer of its model.
 static inline bool contender_is_whole(const struct contender *contender) {

@@ -13,6 +13,33 @@ static bool settle_model(void *value, struct error *error) {
     return true;
 }
 
+// The count that a setting of an import, or an option among an engine's flags, starts with; else 0.
+static int count_set(const struct engine_facts *engine, const char *setting_name, const char *option) {
+    const struct engine_setting *setting = LIST_NAMED(engine->settings, setting_name);
+    const char *text = setting ? setting->value.text : strstr(engine->flags, option);
+    if (!text) return 0;
+    if (!setting) text += strlen(option);
+    text += strspn(text, " =[");
+    double count = number_take(&text, UNIT_NONE);
+    return count >= 1 ? (int)fmin(count, 1e6) : 0;
+}
+
+// Release 0.1.0 told of a GPU and of fewer experts only in a warning, an import's settings or the flags.
+static bool settle_contender(void *value, struct error *error) {
+    (void)error;
+    struct contender *contender = value;
+    const struct engine_facts *engine = &contender->engine;
+    if (!contender->experts_used) contender->experts_used = count_set(engine, "ser", "-ser");
+    if (contender->uses_gpu.is_known) return true;
+    // A build for the CPU alone prints a count of GPU layers too, but beside its backends.
+    bool names_backends = LIST_NAMED(engine->settings, "backends") || LIST_NAMED(engine->settings, "cuda");
+    bool uses_gpu = !names_backends && (count_set(engine, "n_gpu_layers", "-ngl") ||
+                                        count_set(engine, "n_gpu_layers", "--n-gpu-layers"));
+    FOR_EACH (warning, engine->warnings) uses_gpu |= strstr(*warning, "has a GPU backend") != NULL;
+    if (uses_gpu) contender->uses_gpu = known(true);
+    return true;
+}
+
 static bool settle_sweep(void *value, struct error *error) {
     const struct record *record = value;
     FOR_EACH (cell, record->sweep.cells)
@@ -62,10 +89,13 @@ SCHEMA(engine_facts,
     FIELD(engine_facts, lacks_instructions, OPTIONAL),
     FIELD_VALUES(engine_facts, warnings, ALWAYS));
 
-SCHEMA(contender,
+SCHEMA_AS(contender, contender, (.settle = settle_contender),
     FIELD(contender, label, ALWAYS),
     FIELD_STRUCT(contender, model, model_facts, REQUIRED),
-    FIELD_STRUCT(contender, engine, engine_facts, REQUIRED));
+    FIELD_STRUCT(contender, engine, engine_facts, REQUIRED),
+    FIELD(contender, uses_gpu, OPTIONAL),
+    FIELD(contender, experts_used, OPTIONAL),
+    FIELD(contender, experts_of_model, OPTIONAL));
 
 SCHEMA(sweep_lists,
     FIELD_VALUES(sweep_lists, threads, ALWAYS | SWEPT),
