@@ -43,7 +43,8 @@ static const struct split_rules families[] = {
     {.names = {"smollm", "refact", "starcoder"}, .patterns = {"\\p{N}", GPT2}}, // Granite 3 is "refact"
     {.names = {"llama-bpe", "llama3", "llama-v3"}, .patterns = {GPT4("\\p{N}{1,3}")},
      .whole_words = true, .adds_begin = true},
-    {.names = {"glm4", "chatglm-bpe", "dbrx"}, .patterns = {GPT4("\\p{N}{1,3}")}},
+    {.names = {"glm4"}, .patterns = {GPT4("\\p{N}{1,3}")}, .whole_words = true},
+    {.names = {"chatglm-bpe", "dbrx"}, .patterns = {GPT4("\\p{N}{1,3}")}},
     {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {GPT4("\\p{N}")}},
     {.names = {"gpt-4o", "minimax-m2"},
      .patterns = {CASED_WORDS("") "|\\p{N}{1,3}|" SYMBOLS "[\\r\\n/]*|" SPACES}},
