@@ -41,7 +41,9 @@ static bool settle_contender(void *value, struct error *error) {
 }
 
 static bool settle_sweep(void *value, struct error *error) {
-    const struct record *record = value;
+    struct record *record = value;
+    // A record that is being made has no such copy, and one that was read must compare equal to it.
+    if (record->sweep.contenders.count) record->sweep.first_model = BLANK(model_facts);
     FOR_EACH (cell, record->sweep.cells)
         if (cell->key.contender >= record->sweep.contenders.count)
             return FAIL(error, STATUS_BAD_INPUT, "cells[%td] names no contender of the record",
