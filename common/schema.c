@@ -98,6 +98,12 @@ static json_t *write_text(const char *text) {
 
 static json_t *write_real(double value) {
     if (!isfinite(value)) return json_null();
+    // A value that is whole at the 9 digits of a file is written whole at once, as it would be once read
+    // again.
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.9g", value);
+    double written = strtod(digits, NULL);
+    if (value != floor(value) && written == floor(written)) value = written;
     return value == floor(value) && fabs(value) < 0x1p53 ? json_integer((json_int_t)value) : json_real(value);
 }
 
