@@ -224,10 +224,12 @@ static bool read_name(const struct field *field, const json_t *json, int *index,
     return false;
 }
 
-static const char *json_as_text(const json_t *json, int digits) {
+static const size_t EXACT = JSON_COMPACT | JSON_REAL_PRECISION(9), READABLE = JSON_REAL_PRECISION(4);
+
+static const char *json_as_text(const json_t *json, size_t style) {
     if (json_is_string(json)) return kept_text("%s", json_string_value(json));
     struct text_stream text;
-    json_dumpf(json, text_stream_open(&text), JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(digits));
+    json_dumpf(json, text_stream_open(&text), JSON_ENCODE_ANY | style);
     return text_stream_finish(&text);
 }
 
@@ -244,10 +246,10 @@ static bool read_item(const struct field *field, const json_t *json, char *at, s
         return json_is_boolean(json) || FAIL(error, STATUS_BAD_INPUT, " must be true or false");
     case AS_TEXT:
         if (!json_is_string(json)) return FAIL(error, STATUS_BAD_INPUT, " must be text");
-        *(const char **)at = json_as_text(json, 0);
+        *(const char **)at = json_as_text(json, EXACT);
         return true;
     case AS_LITERAL:
-        *(struct literal *)at = (struct literal){json_as_text(json, 9), !json_is_string(json)};
+        *(struct literal *)at = (struct literal){json_as_text(json, EXACT), !json_is_string(json)};
         return true;
     case AS_ENUM: return read_name(field, json, (int *)at, error);
     case AS_FLAGS:
@@ -366,11 +368,11 @@ bool schema_parse(const struct schema *schema, const char *text, const char *pat
 static const char *entry_text(json_t *json) {
     struct text_list words = {0};
     for (size_t index = 0; index < json_array_size(json); index++)
-        LIST_ADD(words, json_as_text(json_array_get(json, index), 9));
+        LIST_ADD(words, json_as_text(json_array_get(json, index), EXACT));
     const char *text = !json || json_is_null(json) ? ""
                        : json_is_array(json)       ? text_list_join(words, " ")
                        : json_is_number(json)      ? kept_text("%.9g", json_number_value(json))
-                                                   : json_as_text(json, 9);
+                                                   : json_as_text(json, EXACT);
     json_decref(json);
     return text;
 }
@@ -404,7 +406,7 @@ struct facts schema_facts(const struct schema *schema, const void *value) {
     const char *key = NULL;
     json_object_foreach (object, key, member)
         if (!json_is_null(member))
-            LIST_ADD(facts, {.name = kept_text("%s", key), .text = json_as_text(member, 4)});
+            LIST_ADD(facts, {.name = kept_text("%s", key), .text = json_as_text(member, READABLE)});
     json_decref(object);
     return facts;
 }
@@ -412,7 +414,7 @@ struct facts schema_facts(const struct schema *schema, const void *value) {
 // Values are compared as they are written, so a record in memory equals its own file.
 static const char *written_text(const struct field *field, const char *at) {
     json_t *json = write_field(field, at);
-    const char *text = json && !json_is_null(json) ? json_as_text(json, 9) : "none";
+    const char *text = json && !json_is_null(json) ? json_as_text(json, EXACT) : "none";
     json_decref(json);
     return text;
 }
