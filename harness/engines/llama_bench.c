@@ -35,9 +35,9 @@ static const struct dialect dialects[] = {
       {"-rtr", "--run-time-repack", "1"}, {"-fmoe", "--fused-moe", "1"}, {"-mla", "--mla-use", "3"}},
      "-fa on -ngl 0 -rtr"},
     {"llama.cpp", "--n-prompt", true, true, true,
-     {{"-fa", "--flash-attn", "1"}, {"-mmp", "--mmap", "0"}, {"-ngl", "--n-gpu-layers", "0"},
-      {"-nopo", "--no-op-offload", "1"}, {"--cpu-strict", "--cpu-strict", "1"}},
-     "-fa on -ngl 0 --no-op-offload --no-mmap"},
+     {{"-fa", "--flash-attn", "1"}, {"-mmp", "--mmap", "0"}, {"-lm", "--load-mode", "none"},
+      {"-ngl", "--n-gpu-layers", "0"}, {"-nopo", "--no-op-offload", "1"}, {"--cpu-strict", "--cpu-strict", "1"}},
+     "-fa on -ngl 0 --no-op-offload"},
 };
 
 // These make the cell what the record says it is.
@@ -206,6 +206,7 @@ static const char *flags_for(const struct llama_bench *bench, const struct place
     else
         fprintf(flags, " -tb %d -c %ld %s", point.threads, positions * point.parallel,
                 bench->dialect->tool_settings);
+    if (tool == TOOL_BATCHED) fputs(has_word(bench->help, "-lm") ? " -lm none" : " --no-mmap", flags);
     if (tool == TOOL_SWEEP) fprintf(flags, " -n %d", swept_tokens(bench, point));
     // Its logger may lose the last row at exit, so a row of one sequence follows ours.
     if (tool == TOOL_BATCHED)
