@@ -94,6 +94,33 @@ static const float CLAMPED_SWIGLU_LIMIT = 7, CLAMPED_SWIGLU_SLOPE = 1.702F;
 // GELU's tanh form is x * sigmoid(x * (LINEAR + CUBIC * x * x)).
 static const float GELU_LINEAR = 1.5957691216F, GELU_CUBIC = 0.0713548163F;
 
+// A causal depthwise convolution and then SiLU, in place, over consecutive tokens of one sequence.
+struct convolution {
+    int channels, taps, tokens;
+    const float *weights; // [taps][channels]; the last tap meets the token itself
+    float *past;          // [taps - 1][channels]: the inputs before these, oldest first, which it updates
+    float *values;        // [tokens][channels]
+    size_t weight_stride, past_stride, stride;
+};
+
+enum { MAX_DELTA_SIZE = 256 };
+
+// The gated delta rule for one value head, over consecutive tokens of one sequence. With the query q and the
+// key k scaled to unit length, and a state S of [key channels][value channels], each token does
+//
+//     S = exp(log decay) S;    S += k (beta (v - k S));    output = q S / sqrt(size)
+struct delta_rule {
+    int size, tokens;
+    float epsilon;                        // added to the squared length of a query or key
+    float *state;                         // in strips of value channels: [strips][size][SPAN]
+    const float *queries, *keys, *values; // each [tokens][size], with `stride`
+    const float *log_decays;              // [tokens][1], or [tokens][size] by key channel
+    const float *betas;                   // [tokens][1]
+    bool decays_by_channel;
+    float *outputs; // [tokens][size]; may be `values`
+    size_t stride, decay_stride, beta_stride, output_stride;
+};
+
 INLINE void prefetch_bytes(const uint8_t *memory, int bytes) {
     for (int offset = 0; offset < bytes; offset += CACHE_LINE) __builtin_prefetch(memory + offset);
 }
@@ -122,6 +149,9 @@ struct kernels {
     void (*exp2)(float *values, float factor, float offset, int count);
     void (*store_kv)(enum kv_type kv, const float *values, int count, uint8_t *stored);
     void (*load_kv)(enum kv_type kv, const uint8_t *stored, int count, float *values);
+
+    void (*convolve)(const struct convolution *job);
+    void (*delta_rule)(const struct delta_rule *job);
 
     struct attention_arithmetic (*attention_arithmetic)(enum kv_type kv, int rows);
     void (*attention_begin)(struct attention *attention, const float *const *queries, float scale);

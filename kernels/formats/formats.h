@@ -154,6 +154,9 @@ INLINE int kv_vector_bytes(enum kv_type kv, int size) {
     return (int)stored_bytes(kv == KV_F16 ? TYPE_F16 : TYPE_Q8_0, kv_padded(size));
 }
 
+// Floats in the state of one value head of the gated delta rule.
+INLINE int delta_state_floats(int size) { return size * kv_padded(size); }
+
 // The number formats of attention's two matmuls, Q x K and P x V.
 struct attention_arithmetic {
     enum arithmetic scores, values;
@@ -162,7 +165,7 @@ struct attention_arithmetic {
 // What a model's description tells the kernels besides types: which elements of a head RoPE turns together,
 // and its feed-forward layers' gated activation.
 enum rope_pairs { ROPE_ADJACENT, ROPE_HALVES };
-enum glu { GLU_SWIGLU, GLU_GEGLU, GLU_CLAMPED_SWIGLU };
+enum glu { GLU_SWIGLU, GLU_GEGLU, GLU_CLAMPED_SWIGLU, GLU_SIGMOID };
 
 // Where the AVX2 kernels change method, which the predictor must know too. Up to this many tokens, a matmul
 // is a GEMV that reads several streams at once.

@@ -93,7 +93,7 @@ static void glu_scalar(enum glu kind, float *out, const float *gates, const floa
             up = MAX(-CLAMPED_SWIGLU_LIMIT, MIN(CLAMPED_SWIGLU_LIMIT, up)) + 1;
             slope = CLAMPED_SWIGLU_SLOPE;
         }
-        out[index] = gate / (1 + expf(-slope * gate)) * up;
+        out[index] = (kind == GLU_SIGMOID ? 1 : gate) / (1 + expf(-slope * gate)) * up;
     }
 }
 
@@ -122,6 +122,48 @@ static void load_kv_scalar(enum kv_type kv, const uint8_t *stored, int count, fl
         values[index] = kv == KV_F16 ? f16_value(read_u16(stored + 2 * index))
                                      : (float)(int8_t)stored[index] *
                                            f16_value(read_u16(stored + kv_padded(count) + index / SPAN * 2));
+}
+
+static void convolve_scalar(const struct convolution *job) {
+    for (int token = 0; token < job->tokens; token++)
+        for (int channel = 0, last = job->taps - 1; channel < job->channels; channel++) {
+            float *value = job->values + token * job->stride + channel, *past = job->past + channel, sum = 0;
+            for (int tap = 0; tap <= last; tap++) {
+                float input = tap == last ? *value : past[tap * job->past_stride];
+                sum += job->weights[tap * job->weight_stride + channel] * input;
+                if (tap > 0) past[(tap - 1) * job->past_stride] = input;
+            }
+            *value = sum / (1 + expf(-sum));
+        }
+}
+
+static float inverse_length(const float *values, int count, float epsilon) {
+    return 1 / sqrtf(dot_chunk(type_traits[TYPE_F32], values, values, count) + epsilon);
+}
+
+static void delta_rule_scalar(const struct delta_rule *job) {
+    for (int token = 0, size = job->size; token < job->tokens; token++) {
+        const float *query = job->queries + token * job->stride, *key = job->keys + token * job->stride;
+        float query_scale = inverse_length(query, size, job->epsilon) / sqrtf((float)size);
+        float key_scale = inverse_length(key, size, job->epsilon), decays[MAX_DELTA_SIZE];
+        for (int row = 0; row < size; row++)
+            decays[row] =
+                expf(job->log_decays[token * job->decay_stride + (job->decays_by_channel ? row : 0)]);
+        for (int column = 0; column < size; column++) {
+            float *state = job->state + column / SPAN * size * SPAN + column % SPAN, recalled = 0, output = 0;
+            for (int row = 0; row < size; row++) {
+                state[row * SPAN] *= decays[row];
+                recalled += key[row] * key_scale * state[row * SPAN];
+            }
+            float change =
+                job->betas[token * job->beta_stride] * (job->values[token * job->stride + column] - recalled);
+            for (int row = 0; row < size; row++) {
+                state[row * SPAN] += key[row] * key_scale * change;
+                output += query[row] * query_scale * state[row * SPAN];
+            }
+            job->outputs[token * job->output_stride + column] = output;
+        }
+    }
 }
 
 static struct attention_arithmetic attention_arithmetic(enum kv_type kv, int rows) {
@@ -178,6 +220,8 @@ void install_scalar(struct kernels *kernels) {
         .exp2 = exp2_row_scalar,
         .store_kv = store_kv_scalar,
         .load_kv = load_kv_scalar,
+        .convolve = convolve_scalar,
+        .delta_rule = delta_rule_scalar,
         .attention_arithmetic = attention_arithmetic,
         .attention_begin = attention_begin_scalar,
         .attention_update = attention_update_scalar,

@@ -50,7 +50,8 @@ KERNEL(glu, enum glu kind, float *out, const float *gates, const float *ups, int
             slope = splat(CLAMPED_SWIGLU_SLOPE);
         }
         f32x exponent = smaller(splat(100), slope * gate * (float)-M_LOG2E);
-        store_some(out + at, gate / (1 + power_of_two(exponent)) * up, count - at);
+        store_some(out + at, (kind == GLU_SIGMOID ? splat(1) : gate) / (1 + power_of_two(exponent)) * up,
+                   count - at);
     }
 }
 
