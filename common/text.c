@@ -1,6 +1,7 @@
 #include "common/text.h"
 
 #include <ctype.h>
+#include <regex.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -81,7 +82,8 @@ bool name_choose(const char *text, const char *const *names, int count, int *ind
     struct text_list known = {0};
     for (int at = 0; at < count; at++)
         if (names[at]) LIST_ADD(known, names[at]);
-    return FAIL(error, STATUS_BAD_INPUT, "'%.60s' is not one of %s", text, text_list_join(known, ", "));
+    return FAIL(error, STATUS_BAD_INPUT, "'%.60s' is not one of %s%s", text, text_list_join(known, ", "),
+                name_suggestion(text, known));
 }
 
 static const char *past_separators(const char *text) {
@@ -107,6 +109,78 @@ const char *name_find(const char *text, const char *name) {
         if (end) return end;
     }
     return NULL;
+}
+
+enum { LONGEST_COMPARED = 64 };
+
+static char *letters_and_digits(const char *text) {
+    char *plain = text_lower(text), *to = plain;
+    for (const char *at = plain; *at && to < plain + LONGEST_COMPARED; at++)
+        if (isalnum((unsigned char)*at)) *to++ = *at;
+    *to = '\0';
+    return plain;
+}
+
+// The fewest letters to add, drop, change or swap with their neighbour.
+static int edit_distance(const char *one, const char *other) {
+    int rows = (int)strlen(one), columns = (int)strlen(other),
+        edits[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {0};
+    for (int row = 0; row <= rows; row++)
+        for (int column = 0; column <= columns; column++) {
+            int *least = &edits[row][column];
+            *least = row + column;
+            if (!row || !column) continue;
+            *least = MIN(edits[row - 1][column], edits[row][column - 1]) + 1;
+            *least = MIN(*least, edits[row - 1][column - 1] + (one[row - 1] != other[column - 1]));
+            if (row > 1 && column > 1 && one[row - 1] == other[column - 2] &&
+                one[row - 2] == other[column - 1])
+                *least = MIN(*least, edits[row - 2][column - 2] + 1);
+        }
+    return edits[rows][columns];
+}
+
+const char *name_suggestion(const char *text, struct text_list names) {
+    const char *plain = letters_and_digits(text), *nearest = NULL;
+    int length = (int)strlen(plain);
+    double least = MIN(3, (length + 1) / 3) + 1;
+    FOR_EACH (name, names) {
+        const char *other = letters_and_digits(*name);
+        double distance = edit_distance(plain, other);
+        if (length > 2 && !strncmp(plain, other, (size_t)length)) distance = MIN(distance, 1.5);
+        if (distance >= least) continue;
+        least = distance;
+        nearest = *name;
+    }
+    return nearest ? kept_text(" (did you mean %s?)", nearest) : "";
+}
+
+char *text_lower(const char *text) {
+    char *lower = kept_text("%s", text);
+    for (char *at = lower; *at; at++) *at = (char)tolower((unsigned char)*at);
+    return lower;
+}
+
+// Compiling takes far longer than matching, so each pattern is compiled once.
+static const regex_t *compiled(const char *pattern) {
+    static struct known_pattern {
+        struct known_pattern *next;
+        char *text;
+        regex_t regex;
+    } * first;
+    for (struct known_pattern *known = first; known; known = known->next)
+        if (!strcmp(known->text, pattern)) return &known->regex;
+    struct known_pattern *added = allocate(1, sizeof *added);
+    *added = (struct known_pattern){first, .text = format_text("%s", pattern)};
+    if (regcomp(&added->regex, pattern, REG_EXTENDED | REG_ICASE) != 0) abort();
+    first = added;
+    return &added->regex;
+}
+
+const char *text_match(const char *text, const char *pattern) {
+    regmatch_t matches[2];
+    if (regexec(compiled(pattern), text, COUNT_OF(matches), matches, 0) != 0) return NULL;
+    regmatch_t match = matches[matches[1].rm_so >= 0];
+    return kept_text("%.*s", (int)(match.rm_eo - match.rm_so), text + match.rm_so);
 }
 
 static const char SEPARATORS[] = " =:'\"", SLASHES[] = "/\\";

@@ -54,6 +54,15 @@ bool name_choose(const char *text, const char *const *names, int count, int *ind
 // underscores do not count, so it finds a catalogue's name in "Meta-Llama-3.1-8B-Instruct".
 const char *name_find(const char *text, const char *name);
 
+// " (did you mean NAME?)" for the name that `text` most likely misspells or shortens; "" where none is near.
+const char *name_suggestion(const char *text, struct text_list names);
+
+char *text_lower(const char *text) __attribute__((returns_nonnull));
+
+// What the first group of an extended regular expression matches, in any letter case, or without a group the
+// whole match; NULL where it does not match.
+const char *text_match(const char *text, const char *pattern);
+
 // The text with each path cut to a file's name. Records are made to be shared, and paths name users.
 const char *without_paths(const char *text);
 

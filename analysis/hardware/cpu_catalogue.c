@@ -25,7 +25,7 @@ SCHEMA_AS(cpu_spec, cpu_spec, (.is_closed = true, .settle = settle_cpu),
     COUNT(cores, REQUIRED), COUNT(threads, OPTIONAL), COUNT(l3_domains, OPTIONAL), FIGURE(l3_mib), FIGURE(l2_mib),
     FIGURE(base_ghz), FIGURE(all_core_ghz), FIGURE(max_ghz),
     COUNT(channels, OPTIONAL), COUNT(mts, OPTIONAL), COUNT(max_mts, OPTIONAL), FIGURE(peak_gbs), FIGURE(domain_gbs),
-    COUNT(memory_dies, OPTIONAL), COUNT(most_sockets, OPTIONAL),
+    COUNT(memory_dies, OPTIONAL), COUNT(most_sockets, OPTIONAL), FIGURE(most_memory_gib),
     FIGURE(tdp_watts), FIGURE(price_dollars), TEXT(price_dated, OPTIONAL),
     FIGURE(int8_per_cycle), FIGURE(bf16_per_cycle), FIGURE(amx_int8_per_cycle),
     TEXT(source, REQUIRED), TEXT(note, OPTIONAL));
@@ -101,35 +101,19 @@ static const struct cpu_spec *find_mentioned(struct cpu_catalogue catalogue, con
 }
 
 const struct cpu_spec *cpu_search(struct cpu_catalogue catalogue, const char *text) {
-    return find_mentioned(catalogue, text, false);
+    const struct cpu_spec *cpu = find_mentioned(catalogue, text, false);
+    if (!cpu || name_find(text, cpu->name) || (*cpu->match && name_find(text, cpu->match))) return cpu;
+    struct cpu_spec twin = *cpu;
+    twin.is_one_socket_twin = true;
+    twin.most_sockets = 1;
+    return KEEP(twin);
 }
 
 const struct cpu_spec *cpu_recognise(struct cpu_catalogue catalogue, const struct machine *machine) {
     return find_mentioned(catalogue, machine->cpu, true);
 }
 
-const struct cpu_spec *cpu_find(struct cpu_catalogue catalogue, const char *name, struct error *error) {
-    const struct cpu_spec *cpu = cpu_named(catalogue, name);
-    if (!cpu) cpu = cpu_search(catalogue, name);
-    if (!cpu)
-        error_set(
-            error, STATUS_BAD_INPUT,
-            "unknown CPU '%.60s'; `moebench predict --list` names those such as epyc-9175f, xeon-6980p and "
-            "graviton4, and --cpus FILE adds more",
-            name);
-    return cpu;
-}
-
 bool cpu_matches(const struct cpu_spec *cpu, const struct machine *machine) {
     if (*cpu->match) return is_mentioned(machine->cpu, cpu->match);
     return !*cpu->microarchitecture || text_equals(cpu->microarchitecture, machine->microarchitecture);
-}
-
-int sockets_named(const char *text) {
-    char *end = NULL;
-    long count = strtol(text, &end, 10);
-    end += strspn(end, " ");
-    if (*end == 'x' || *end == 'X' || *end == '*' || !strncmp(end, "\u00d7", strlen("\u00d7")))
-        return (int)MAX(-UINT16_MAX, MIN(count, UINT16_MAX));
-    return strncasecmp(text, "dual", strlen("dual")) == 0 ? 2 : 0;
 }

@@ -31,21 +31,6 @@ static double loaded_ghz(const struct cpu_spec *cpu) {
     return known_or(cpu->all_core_ghz, (base + known_or(cpu->max_ghz, base)) / 2);
 }
 
-static bool check_config(const struct cpu_spec *cpu, struct machine_config config, struct error *error) {
-    if (cpu->channels && config.channels > cpu->channels)
-        return FAIL(error, STATUS_BAD_INPUT, "%d channels in one socket, but the %s has %d", config.channels,
-                    cpu->name, cpu->channels);
-    if (cpu->most_sockets && config.sockets > cpu->most_sockets)
-        return FAIL(error, STATUS_BAD_INPUT, "%d sockets, but a machine takes at most %d of the %s",
-                    config.sockets, cpu->most_sockets, cpu->name);
-    double all_cores = (double)config.sockets * cpu->cores;
-    if (config.cores > all_cores)
-        return FAIL(error, STATUS_BAD_INPUT, "%d cores, but %d of the %s have %.0f", config.cores,
-                    config.sockets, cpu->name, all_cores);
-    return !isnan(loaded_ghz(cpu)) ||
-           FAIL(error, STATUS_BAD_INPUT, "the catalogue gives no clock for the %s", cpu->name);
-}
-
 static const char *config_title(const struct cpu_spec *cpu, struct machine_config config) {
     return kept_text("%s%.60s%s", config.sockets > 1 ? kept_text("%d x ", config.sockets) : "",
                      *cpu->title ? cpu->title : cpu->name,
@@ -54,8 +39,10 @@ static const char *config_title(const struct cpu_spec *cpu, struct machine_confi
 
 bool hardware_from_cpu(const struct cpu_spec *cpu, struct machine_config config, struct hardware *hardware,
                        struct error *error) {
-    config = config_completed(cpu, config);
-    if (!check_config(cpu, config, error)) return false;
+    struct text_list corrections = {0};
+    if (!config_settle(cpu, &config, &corrections, error)) return false;
+    if (isnan(loaded_ghz(cpu)))
+        return FAIL(error, STATUS_BAD_INPUT, "the catalogue gives no clock for the %s", cpu->name);
     struct core_design design = cpu_design(cpu);
     double all_cores = (double)config.sockets * cpu->cores, cores = known_or(config.cores, all_cores);
     double peak_gbs = memory_peak_gbs(cpu, config), socket_domains = MAX(1, cpu->l3_domains);
@@ -85,6 +72,7 @@ bool hardware_from_cpu(const struct cpu_spec *cpu, struct machine_config config,
         .ghz = loaded_ghz(cpu),
         .dram_gbs = known_or(config.read_gbs, peak_gbs * design.dram_share),
         .is_dram_measured = config.read_gbs > 0,
+        .corrections = corrections,
     };
     return hardware->dram_gbs > 0 ||
            FAIL(error, STATUS_BAD_INPUT,

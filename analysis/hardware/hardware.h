@@ -33,10 +33,12 @@ enum vendor machine_vendor(const struct machine *machine);
 struct cpu_spec {
     const char *name, *title, *match, *microarchitecture, *class, *note, *source;
     bool featured;
+    bool is_one_socket_twin; // it was named with a P, as the 9355P is, and differs in `most_sockets` alone
     int cores, threads, l3_domains, memory_dies, most_sockets;
     int channels, mts, max_mts;
     double l2_mib, l3_mib, base_ghz, all_core_ghz, max_ghz, peak_gbs, domain_gbs;
     double int8_per_cycle, bf16_per_cycle, amx_int8_per_cycle;
+    double most_memory_gib; // where it is soldered on
     double tdp_watts, price_dollars;
     const char *price_dated;
 };
@@ -50,8 +52,8 @@ extern const struct schema cpu_spec_schema;
 // The built-in entries, then those of the file `path`, or with NULL of the user's own cpus.json.
 bool cpu_catalogue_load(const char *path, struct cpu_catalogue *catalogue, struct error *error);
 
-// By its name in any case, or as cpu_search does.
-const struct cpu_spec *cpu_find(struct cpu_catalogue catalogue, const char *name, struct error *error);
+// As cpu_name_read finds it, whatever else the text says. The error suggests a name.
+const struct cpu_spec *cpu_find(struct cpu_catalogue catalogue, const char *text, struct error *error);
 
 // The entry that a free text such as "2x Intel Xeon Gold 6248R" names, or NULL.
 const struct cpu_spec *cpu_search(struct cpu_catalogue catalogue, const char *text);
@@ -68,8 +70,18 @@ static inline int cpu_most_mts(const struct cpu_spec *cpu) { return MAX(cpu->max
 // What the entry says, and where it says nothing, what its core design does.
 struct core_design cpu_design(const struct cpu_spec *cpu);
 
-// The count in "2x EPYC 9654" or "dual Xeon"; 0 where the text does not say.
+// The count in "2x EPYC 9654", "EPYC 9654 x2", "2P" or "dual Xeon"; 0 where the text does not say.
 int sockets_named(const char *text);
+
+// All that a text such as "Dual AMD EPYC 9655 96-Core Processor + RTX 4090" says.
+struct cpu_name {
+    const struct cpu_spec *cpu; // NULL where it is not in the catalogue
+    int sockets;                // 0 where it does not say
+    const char *unread;         // the words that are neither, nor part of a CPU's full name; or ""
+    bool names_gpu;             // among those
+};
+
+struct cpu_name cpu_name_read(struct cpu_catalogue catalogue, const char *text);
 
 // ---- A machine as a prediction sees it
 
@@ -77,10 +89,26 @@ int sockets_named(const char *text);
 // allows.
 struct machine_config {
     int sockets;
-    int channels, mts; // of one socket
-    int cores;         // in all, for a VM that has part of the machine
-    double read_gbs;   // measured with all cores, in place of the share that such memory usually gives
+    int channels, mts;  // of one socket
+    int cores;          // in all, for a VM that has part of the machine
+    double read_gbs;    // measured with all cores, in place of the share that such memory usually gives
+    double memory_gib;  // in all, where it is stated
+    double model_bytes; // that it must be able to hold, where that is known
 };
+
+// The CPU that a user names, with the text's sockets put in `config`. Refuses words that are left over, and
+// sockets that disagree with those of `config`.
+const struct cpu_spec *cpu_read(struct cpu_catalogue catalogue, const char *text,
+                                struct machine_config *config, struct error *error);
+
+// The one judge of whether a machine can be built. It completes `config`, lowers a memory speed or a count of
+// channels to what is possible and says so in `corrections`, and refuses the rest. hardware_from_cpu calls
+// it.
+bool config_settle(const struct cpu_spec *cpu, struct machine_config *config, struct text_list *corrections,
+                   struct error *error);
+
+// With the largest modules in every slot; INFINITY where the channels are not known.
+double most_memory_gib(const struct cpu_spec *cpu, struct machine_config config);
 
 // With the catalogue's figures in place of each 0 of `sockets`, `channels` and `mts`, where it has them.
 struct machine_config config_completed(const struct cpu_spec *cpu, struct machine_config config);
@@ -106,6 +134,7 @@ struct hardware {
     double ghz;      // under load on all cores
     double dram_gbs; // that enough cores would read
     bool is_dram_measured;
+    struct text_list corrections; // of config_settle, which the user must be shown
 };
 
 bool hardware_from_cpu(const struct cpu_spec *cpu, struct machine_config config, struct hardware *hardware,

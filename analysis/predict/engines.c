@@ -40,14 +40,41 @@ const struct prior parameter_priors[PARAMETER_COUNT] = {
 };
 // clang-format on
 
+// A fork's name holds the original's, so it comes first.
+static const struct engine_name {
+    const char *name;
+    enum engine_kind engine;
+    bool is_wrapper; // a product of its own, with that engine inside
+} engine_names[] = {
+    {"sglang", ENGINE_SGLANG, false},         {"ik_llama.cpp", ENGINE_IK_LLAMA_CPP, false},
+    {"ik_llama", ENGINE_IK_LLAMA_CPP, false}, {"ik_llamacpp", ENGINE_IK_LLAMA_CPP, false},
+    {"ik", ENGINE_IK_LLAMA_CPP, false},       {"ollama", ENGINE_LLAMA_CPP, true},
+    {"lm-studio", ENGINE_LLAMA_CPP, true},    {"llamafile", ENGINE_LLAMA_CPP, true},
+    {"koboldcpp", ENGINE_LLAMA_CPP, true},    {"llama.cpp", ENGINE_LLAMA_CPP, false},
+    {"llama-cpp", ENGINE_LLAMA_CPP, false},   {"llama-server", ENGINE_LLAMA_CPP, false},
+    {"llama-cli", ENGINE_LLAMA_CPP, false},   {"moebench", ENGINE_MOEBENCH, false},
+};
+
+static const struct engine_name *engine_named(const char *text) {
+    for (int index = 0; index < COUNT_OF(engine_names); index++)
+        if (name_find(text, engine_names[index].name)) return &engine_names[index];
+    return NULL;
+}
+
 bool engine_kind_of(const char *text, enum engine_kind *engine) {
-    // The fork's name holds the original's, so later names come first.
-    for (int kind = ENGINE_KIND_COUNT - 1; kind >= 0; kind--)
-        if (name_find(text, engine_kind_names[kind])) {
-            *engine = kind;
-            return true;
-        }
-    return false;
+    const struct engine_name *named = engine_named(text);
+    if (named && !named->is_wrapper) *engine = named->engine;
+    return named && !named->is_wrapper;
+}
+
+bool engine_built_on(const char *text, enum engine_kind *engine, struct error *error) {
+    const struct engine_name *named = engine_named(text);
+    if (named) return *engine = named->engine, true;
+    struct text_list names = {0};
+    for (int index = 0; index < COUNT_OF(engine_names); index++) LIST_ADD(names, engine_names[index].name);
+    return FAIL(error, STATUS_BAD_INPUT,
+                "'%.60s' is not one of moebench, llama.cpp, ik_llama.cpp, sglang, nor built on one%s", text,
+                name_suggestion(text, names));
 }
 
 enum profile profile_of(enum engine_kind engine, const struct core_design *design) {

@@ -12,8 +12,12 @@
 enum engine_kind { ENGINE_MOEBENCH, ENGINE_LLAMA_CPP, ENGINE_IK_LLAMA_CPP, ENGINE_SGLANG, ENGINE_KIND_COUNT };
 extern const char *const engine_kind_names[ENGINE_KIND_COUNT]; // "moebench", "llama.cpp", ...
 
-// The engine that a free text such as "ik_llama.cpp (fork)" names. False for any other, Ollama too.
+// The engine that a free text such as "ik_llama.cpp (fork)", "ik" or "llama-server" names. False for any
+// other, Ollama too.
 bool engine_kind_of(const char *text, enum engine_kind *engine);
+
+// The same, or the engine that the named one is built on: llama.cpp for Ollama, LM Studio and llamafile.
+bool engine_built_on(const char *text, enum engine_kind *engine, struct error *error);
 
 // Whether the fit is known to be out of date there: llama.cpp's K-quants on Arm. reports/predict words it.
 bool fit_is_outdated(enum engine_kind engine, enum vendor vendor, struct model_id model);
@@ -39,7 +43,7 @@ struct sized_model {
     double weight_bytes;              // after scaling
 };
 
-// `name` and `layers` are as for model_open. `file_bytes` above 0 is the size that the weights really have.
+// `name` is as for model_name_resolve. `file_bytes` above 0 is the size that the weights really have.
 bool sized_model_open(struct sized_model *sized, const char *name, int layers, double file_bytes,
                       struct error *error);
 void sized_model_close(struct sized_model *sized); // also after a failure, or of {0}

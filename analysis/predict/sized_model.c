@@ -1,4 +1,5 @@
 // A model at its file's size, and its work for a query.
+#include "analysis/names/names.h"
 #include "analysis/predict/internal.h"
 
 // Makes the weights `bytes` in all. Quantisers squeeze the routed experts, where there are any.
@@ -13,6 +14,8 @@ static void scale_to(struct sized_model *sized, struct model_stats stats, double
 
 bool sized_model_open(struct sized_model *sized, const char *name, int layers, double file_bytes,
                       struct error *error) {
+    *sized = (struct sized_model){0};
+    if (!model_name_resolve(name, &name, error)) return false;
     const char *colon = is_catalogue_name(name) ? strrchr(name, ':') : NULL;
     struct recipe_proxy proxy = colon ? recipe_proxy(colon + 1) : (struct recipe_proxy){0};
     const char *runnable =

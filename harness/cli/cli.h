@@ -31,6 +31,7 @@ struct option_row {
     int choice_count;
     const char *aliases[4]; // further long names
     bool required;
+    bool repeats; // its own parser takes it several times, as those of lists do
 };
 
 struct usage {
@@ -61,6 +62,10 @@ option_parser parse_bytes_list; // struct bytes_list
 option_parser parse_real;       // double
 option_parser parse_amount; // double, above 0 unless `least` is 0; takes "$", and k and M as powers of 1000
 option_parser parse_share;  // double up to 1, above 0 unless `least` is 0; 0.7, 70 and 70% are the same
+option_parser parse_model;  // const char *: a name for model_open, from any that model_name_resolve reads
+option_parser parse_model_list;   // struct text_list of those, one each time the option is given
+option_parser parse_sized_model;  // the same for sized_model_open, which takes more quantisations
+option_parser parse_engine_kind;  // enum engine_kind, of the engine or the one that it is built on
 option_parser parse_choice_names; // struct text_list of `choices`
 option_parser parse_choice;       // int or an enum: an index of `choices`
 option_parser parse_choice_list;  // struct int_list of such indices
@@ -73,6 +78,7 @@ enum { MAX_THREADS = 4096, MAX_SEQUENCES = 4096, MAX_TOKENS = 1 << 26 };
 
 // The rows that several commands take.
 struct option_row model_option(const char **name);             // -m, required
+struct option_row any_model_option(const char **name);         // the same, left as it was written
 struct option_row layers_option(int *layers);                  // --layers
 struct option_row isa_option(const char **isa);                // --isa
 struct option_row kv_option(void *kv_type);                    // --kv, -ctk, -ctv

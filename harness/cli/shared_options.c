@@ -1,12 +1,48 @@
 // The rows of the options that several commands take.
+#include "analysis/names/names.h"
+#include "analysis/predict/predict.h"
 #include "harness/cli/cli.h"
 #include "kernels/formats/formats.h"
+#include "reports/render/render.h"
 #include "runtime/runtime.h"
+
+bool parse_sized_model(const struct option_row *row, const char *text, struct error *error) {
+    const char **name = row->destination;
+    if (!parse_text(row, text, error) || !model_name_resolve(text, name, error)) return false;
+    if (strcasecmp(text, *name) != 0)
+        text_print(stderr, "Reading '%s'%s as %s", text,
+                   strcasestr(text, ".gguf") ? ", which is no file here," : "", *name);
+    return true;
+}
+
+bool parse_model(const struct option_row *row, const char *text, struct error *error) {
+    return parse_sized_model(row, text, error) && model_name_make_runnable(row->destination, error);
+}
+
+bool parse_model_list(const struct option_row *row, const char *text, struct error *error) {
+    return parse_model(
+        &(struct option_row){.destination = LIST_ADD(*(struct text_list *)row->destination, NULL)}, text,
+        error);
+}
+
+bool parse_engine_kind(const struct option_row *row, const char *text, struct error *error) {
+    enum engine_kind *engine = row->destination;
+    if (!engine_built_on(text, engine, error)) return false;
+    if (!engine_kind_of(text, engine))
+        text_print(stderr, "Reading '%s' as %s, which it is built on", text, engine_kind_names[*engine]);
+    return true;
+}
 
 // clang-format off
 struct option_row model_option(const char **name) {
     return (struct option_row){"model", 'm', "MODEL", "A GGUF file, or NAME:QUANT or CONFIG.json:QUANT",
-                               parse_text, name, .required = true};
+                               parse_model, name, .required = true};
+}
+
+struct option_row any_model_option(const char **name) {
+    struct option_row row = model_option(name);
+    row.parse = parse_text;
+    return row;
 }
 
 struct option_row layers_option(int *layers) {

@@ -159,7 +159,7 @@ bool advise_command(int argc, char **argv, struct error *error) {
     struct targets *targets = &options.request.targets;
     // clang-format off
     const struct option_row rows[] = {
-        model_option(&options.request.model),
+        any_model_option(&options.request.model),
         {"min-decode", 0, "TOK_S", "The least speed for each sequence", parse_amount, &targets->min_decode, .least = 1},
         {"max-ttft", 0, "SECONDS", "The longest wait for the first token", parse_amount, &targets->max_first_token, .least = 1},
         {"max-hours", 0, "HOURS", "The longest that the job may take", parse_amount, &targets->max_hours, .least = 1},
@@ -183,7 +183,7 @@ bool cost_command(int argc, char **argv, struct error *error) {
     struct advice_options options = {.request = advice_request_default()};
     struct advice_request *request = &options.request;
     request->engine = ENGINE_KIND_COUNT;
-    struct option_row model = model_option(&request->model);
+    struct option_row model = any_model_option(&request->model);
     model.required = false;
     // clang-format off
     const struct option_row rows[] = {

@@ -121,6 +121,7 @@ bool predict_command(int argc, char **argv, struct error *error) {
     struct predict_options options = {0};
     struct option_row model = model_option(&options.model);
     model.required = false;
+    model.parse = parse_sized_model;
     // clang-format off
     const struct option_row rows[] = {
         model,

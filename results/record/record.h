@@ -14,8 +14,11 @@ struct model_id {
     int layers, layers_run;   // of the real model, and as run; 0 where they are not known
 };
 
-// From a catalogue name or a file's name. Only names from older records tell of layers.
+// From a catalogue name, a file's name, a repository, a URL or llama-bench's label. Only names from older
+// records tell of layers.
 struct model_id model_id_parse(const char *name);
+// The words of a `base` that bear on the model's shape: not "instruct", "2507" or "128k".
+struct text_list model_name_words(const char *base);
 bool same_base_model(struct model_id one, struct model_id other);
 bool same_model(struct model_id one, struct model_id other); // in the quantisation and any cut too
 static inline bool model_is_cut(struct model_id id) { return id.layers_run < id.layers; }

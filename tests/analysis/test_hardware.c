@@ -16,7 +16,7 @@ static void every_built_in_cpu_is_valid(void **state) {
     json_decref(entries);
     assert_int_equal(cpu_find(catalogue, "Xeon-8480+", &error)->cores, 56);
     assert_null(cpu_find(catalogue, "epyc-1", &error));
-    assert_contains(error.message, "graviton4");
+    assert_contains(error.message, "predict --list");
 }
 
 static void bad_entries_are_refused_by_name(void **state) {
