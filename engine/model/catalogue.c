@@ -1,4 +1,4 @@
-#include "engine/model/internal.h"
+#include "engine/model/config.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,29 +53,38 @@ static void fail_listing(struct error *error, const char *what, const char *name
     }
 }
 
-// Returns a new reference.
-static json_t *resolve(json_t *config, struct error *error) {
-    const char *like = json_string_value(json_object_get(config, "like"));
-    if (!like) return json_copy(config);
-    if (!find_built_in(like)) {
-        fail_listing(error, "model", like, catalogue_model_at);
-        return NULL;
+static bool resolve(const json_t *entry, bool is_inherited, struct config *config) {
+    const json_t *like = json_object_get(entry, "like");
+    const char *name = json_is_string(like) ? json_string_value(like) : "";
+    if (like && !find_built_in(name)) {
+        fail_listing(config->error, "model", name, catalogue_model_at);
+        return false;
     }
-    json_t *merged = resolve(find_built_in(like), error);
-    json_object_update(merged, config);
-    return merged;
+    if (like) resolve(find_built_in(name), true, config);
+    config_add(config, entry, is_inherited ? FIELD_INHERITED : like ? FIELD_OVERRIDE : FIELD_PUBLISHED);
+    config_take(config, "like");
+    return true;
 }
 
-static json_t *load_config(const char *name, struct error *error) {
-    if (find_built_in(name)) return resolve(find_built_in(name), error);
-    if (!ends_with(name, ".json")) {
-        fail_listing(error, "model", name, catalogue_model_at);
-        return NULL;
-    }
-    json_t *entry = json_file_parse(name, error);
-    json_t *config = entry ? resolve(entry, error) : NULL;
-    json_decref(entry);
-    return config;
+// Python writes numbers that JSON lacks. Each becomes -1, which no field that is read may hold.
+static json_t *parse_config_file(const char *path, struct error *error) {
+    static const char *const words[] = {"-Infinity", "Infinity", "NaN"};
+    char *text = file_read_text(path, error);
+    for (int index = 0; text && index < COUNT_OF(words); index++)
+        for (char *at = text; (at = strstr(at, words[index]));) {
+            memset(at, ' ', strlen(words[index]));
+            at = mempcpy(at, "-1", 2);
+        }
+    json_t *entry = text ? json_text_parse(text, path, error) : NULL;
+    free(text);
+    return entry;
+}
+
+// Returns a new reference.
+static json_t *load_entry(const char *name, struct error *error) {
+    if (ends_with(name, ".json")) return parse_config_file(name, error);
+    if (!find_built_in(name)) fail_listing(error, "model", name, catalogue_model_at);
+    return json_incref(find_built_in(name));
 }
 
 static bool has_tensor(const struct hparams *hparams, struct optional_tensors optional, enum role role) {
@@ -117,14 +126,17 @@ static void write_tensors(struct gguf_writer *writer, const struct hparams *hpar
 }
 
 // The metadata is read back as any file's is, so a config meets the same checks.
-static bool write_header(const json_t *config, const struct quant_recipe *recipe, int layers,
+static bool write_header(const json_t *entry, const struct quant_recipe *recipe, int layers,
                          struct gguf_writer *writer, struct error *error) {
     struct optional_tensors optional;
-    if (!hf_config_write(config, layers, writer, &optional, error)) return false;
+    struct config config = {.error = error};
+    if (!resolve(entry, false, &config) || !hf_config_write(&config, layers, writer, &optional)) return false;
     struct byte_string metadata = gguf_writer_header(writer);
     struct gguf *gguf = gguf_parse(metadata.bytes, metadata.size, error);
     struct hparams hparams = {0};
-    bool valid = gguf && hparams_read(gguf, &hparams, error);
+    // The first layers alone need not honour every field.
+    bool valid = gguf && hparams_read(gguf, &hparams, error) &&
+                 (layers > 0 || hf_config_check(&config, gguf, &hparams));
     if (valid)
         write_tensors(writer, &hparams, (int)gguf_number_or(gguf, FULL_LAYERS_KEY, hparams.layers), recipe,
                       optional);
@@ -150,7 +162,7 @@ bool catalogue_header(const char *name, int layers, uint8_t **header, size_t *si
         return FAIL(error, STATUS_BAD_INPUT, "%s: name a quantisation too, as in %s:q4_k_m", name, name);
     const struct quant_recipe *recipe = find_recipe(colon + 1, error);
     char *stem = format_text("%.*s", (int)(colon - name), name);
-    json_t *config = recipe ? load_config(stem, error) : NULL;
+    json_t *config = recipe ? load_entry(stem, error) : NULL;
     struct gguf_writer writer = {0};
     bool written = config && write_header(config, recipe, layers, &writer, error);
     if (config && !written) error_prefix(error, stem);

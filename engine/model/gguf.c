@@ -268,8 +268,11 @@ void gguf_close(struct gguf *gguf) {
 }
 
 const struct gguf_value *gguf_find(const struct gguf *gguf, const char *key) {
-    for (int index = 0; index < gguf->value_count; index++)
-        if (gguf_string_equals(gguf->values[index].key, key)) return &gguf->values[index];
+    for (struct gguf_value *value = gguf->values; value < gguf->values + gguf->value_count; value++)
+        if (gguf_string_equals(value->key, key)) {
+            value->was_found = true;
+            return value;
+        }
     return NULL;
 }
 
@@ -337,10 +340,22 @@ static void begin_value(struct gguf_writer *writer, const char *key, enum gguf_k
     append_integer(&writer->values, kind, 4);
 }
 
+static void append_number(struct byte_string *string, enum gguf_kind kind, double number) {
+    append_integer(string, kind == GGUF_F32 ? float_bits((float)number) : (uint32_t)number,
+                   kind == GGUF_BOOL ? 1 : 4);
+}
+
 void gguf_write_number(struct gguf_writer *writer, const char *key, enum gguf_kind kind, double number) {
     begin_value(writer, key, kind);
-    append_integer(&writer->values, kind == GGUF_F32 ? float_bits((float)number) : (uint32_t)number,
-                   kind == GGUF_BOOL ? 1 : 4);
+    append_number(&writer->values, kind, number);
+}
+
+void gguf_write_numbers(struct gguf_writer *writer, const char *key, enum gguf_kind kind,
+                        const double *numbers, int count) {
+    begin_value(writer, key, GGUF_ARRAY);
+    append_integer(&writer->values, kind, 4);
+    append_integer(&writer->values, count, 8);
+    for (int index = 0; index < count; index++) append_number(&writer->values, kind, numbers[index]);
 }
 
 void gguf_write_string(struct gguf_writer *writer, const char *key, const char *text) {

@@ -34,6 +34,7 @@ struct gguf_value {
     struct gguf_string key;
     enum gguf_kind kind; // of the elements
     bool is_array;
+    bool was_found; // by gguf_find, so a key that nothing reads can be told
     uint64_t count;
     const uint8_t *data;
 };
@@ -100,6 +101,9 @@ struct gguf_writer {
 
 // `kind` is GGUF_U32, GGUF_F32 or GGUF_BOOL.
 void gguf_write_number(struct gguf_writer *writer, const char *key, enum gguf_kind kind, double number);
+// An array; `kind` may be GGUF_I32 too.
+void gguf_write_numbers(struct gguf_writer *writer, const char *key, enum gguf_kind kind,
+                        const double *numbers, int count);
 void gguf_write_string(struct gguf_writer *writer, const char *key, const char *text);
 void gguf_write_tensor(struct gguf_writer *writer, const char *name, enum tensor_type type, int columns,
                        int rows, int copies);

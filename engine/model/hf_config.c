@@ -1,15 +1,18 @@
 // Translates a Hugging Face config.json into GGUF metadata, as llama.cpp's converter does.
-#include "engine/model/internal.h"
+#include "engine/model/config.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
 
-// The fields that are copied as they are. Where several name one key, the first that is present counts.
-static const struct {
+#include "common/files.h"
+
+// What each model type's fields are when its config leaves them out.
+EMBED_FILE(model_types_text, "engine/model/model_types.json");
+
+// The fields that are copied as they are. Where two name one key, the first that is present counts.
+static const struct copied_field {
     const char *key;
     enum gguf_kind kind;
-    const char *fields[3];
+    const char *fields[2];
     double absent; // 0 leaves the key out; REQUIRED is an error
 } copied[] = {
     {"embedding_length", GGUF_U32, {"hidden_size"}, REQUIRED},
@@ -23,121 +26,222 @@ static const struct {
     {"attention.sliding_window", GGUF_U32, {"sliding_window"}, 0},
     {"attention.scale", GGUF_F32, {"attention_multiplier"}, 0},
     {"rope.freq_base", GGUF_F32, {"rope_theta"}, 10000},
-    {"expert_count", GGUF_U32, {"n_routed_experts", "num_experts", "num_local_experts"}, 0},
-    {"expert_used_count", GGUF_U32, {"num_experts_per_tok", "experts_per_token"}, 0},
+    {"rope.freq_base_swa", GGUF_F32, {"rope_local_base_freq"}, 0},
+    {"expert_count", GGUF_U32, {"num_experts"}, 0},
+    {"expert_used_count", GGUF_U32, {"num_experts_per_tok"}, 0},
     {"expert_feed_forward_length", GGUF_U32, {"moe_intermediate_size", "intermediate_size"}, 0},
+    {"expert_shared_feed_forward_length", GGUF_U32, {"shared_expert_intermediate_size"}, 0},
     {"expert_group_count", GGUF_U32, {"n_group"}, 0},
     {"expert_group_used_count", GGUF_U32, {"topk_group"}, 0},
     {"expert_weights_scale", GGUF_F32, {"routed_scaling_factor"}, 0},
     {"expert_weights_norm", GGUF_BOOL, {"norm_topk_prob"}, 0},
-    {"leading_dense_block_count", GGUF_U32, {"first_k_dense_replace"}, 0},
     {"embedding_scale", GGUF_F32, {"embedding_multiplier"}, 0},
     {"residual_scale", GGUF_F32, {"residual_multiplier"}, 0},
     {"logit_scale", GGUF_F32, {"logits_scaling"}, 0},
+    {"final_logit_softcapping", GGUF_F32, {"final_logit_softcapping"}, 0},
+    {"full_attention_interval", GGUF_U32, {"full_attention_interval"}, 0},
+    {"ssm.conv_kernel", GGUF_U32, {"linear_conv_kernel_dim"}, 0},
+    {"ssm.state_size", GGUF_U32, {"linear_key_head_dim"}, 0},
+    {"ssm.group_count", GGUF_U32, {"linear_num_key_heads"}, 0},
+    {"ssm.time_step_rank", GGUF_U32, {"linear_num_value_heads"}, 0},
 };
 
-// Keeps the first complaint, so that the fields read as a plain list.
 struct translation {
-    const json_t *fields, *rope;
+    struct config *config;
     const struct architecture *architecture;
     struct gguf_writer *writer;
-    struct error *error;
-    bool failed;
+    int layers; // that are written
 };
 
-// A null is as good as absent, and RoPE's fields may stand in an object of their own.
-static const json_t *field(const struct translation *translation, const char *name) {
-    const json_t *value = json_object_get(translation->rope, name);
-    if (!value) value = json_object_get(translation->fields, name);
-    return json_is_null(value) ? NULL : value;
-}
-
-static bool field_is(const struct translation *translation, const char *name, const char *text) {
-    const char *value = json_string_value(field(translation, name));
-    return value && strcmp(value, text) == 0;
-}
-
-static double number(struct translation *translation, const char *name, enum gguf_kind kind, double absent) {
-    const json_t *value = field(translation, name);
-    if (!value && absent != REQUIRED) return absent;
-    if (kind == GGUF_BOOL && json_is_boolean(value)) return json_is_true(value);
-    double read = json_is_number(value) && kind != GGUF_BOOL ? json_number_value(value) : -1;
-    if (read >= 0 && (kind == GGUF_F32 ? read < 1e12 : read == floor(read) && read < 1 << 30)) return read;
-    if (!translation->failed)
-        error_set(translation->error, STATUS_BAD_INPUT, "field '%s' %s", name,
-                  !value              ? "is missing"
-                  : kind == GGUF_BOOL ? "must be true or false"
-                  : kind == GGUF_U32  ? "must be a whole number, not negative or in quotes"
-                                      : "must be a number, not negative or in quotes");
-    translation->failed = true;
-    return 1;
+static const char *full_key(const struct architecture *architecture, const char *key) {
+    return kept_text("%s.%s", architecture->name, key);
 }
 
 static double count(struct translation *translation, const char *name, double absent) {
-    return number(translation, name, GGUF_U32, absent);
+    return config_number(translation->config, name, GGUF_U32, absent);
+}
+
+static bool has(const struct translation *translation, const char *name) {
+    return config_peek(translation->config, name);
 }
 
 static void put(struct translation *translation, const char *key, enum gguf_kind kind, double value) {
-    char name[128];
-    snprintf(name, sizeof name, "%s.%s", translation->architecture->name, key);
-    gguf_write_number(translation->writer, name, kind, value);
+    gguf_write_number(translation->writer, full_key(translation->architecture, key), kind, value);
+}
+
+static void put_list(struct translation *translation, const char *key, enum gguf_kind kind,
+                     const double *values, int length) {
+    gguf_write_numbers(translation->writer, full_key(translation->architecture, key), kind, values, length);
+}
+
+static const char *source_field(const struct config *config, const struct copied_field *row) {
+    bool falls_back =
+        row->fields[1] && !config_peek(config, row->fields[0]) && config_peek(config, row->fields[1]);
+    return row->fields[falls_back];
 }
 
 static void copy_fields(struct translation *translation) {
-    for (int index = 0; index < COUNT_OF(copied); index++) {
-        const char *name = copied[index].fields[0];
-        for (int other = 1; other < COUNT_OF(copied->fields) && !field(translation, name); other++)
-            if (copied[index].fields[other] && field(translation, copied[index].fields[other]))
-                name = copied[index].fields[other];
-        double value = number(translation, name, copied[index].kind, copied[index].absent);
-        if (value != 0 || copied[index].absent != 0)
-            put(translation, copied[index].key, copied[index].kind, value);
+    struct config *config = translation->config;
+    for (const struct copied_field *row = copied; row < copied + COUNT_OF(copied); row++) {
+        const char *name = source_field(config, row);
+        const json_t *given = config_peek(config, name);
+        double value =
+            given || row->absent == REQUIRED ? config_value(config, name, given, row->kind) : row->absent;
+        if (value != 0 || row->absent != 0)
+            put(translation, row->key, row->kind, value);
+        else
+            config_take(config, name); // it is off
     }
+}
+
+void hf_config_note_read_keys(struct config *config, const struct gguf *gguf, const struct hparams *hparams) {
+    for (const struct copied_field *row = copied; row < copied + COUNT_OF(copied); row++) {
+        const char *key = full_key(hparams->architecture, row->key);
+        for (const struct gguf_value *value = gguf->values; value < gguf->values + gguf->value_count; value++)
+            if (value->was_found && gguf_string_equals(value->key, key))
+                config_take(config, source_field(config, row));
+    }
+}
+
+// ---- Feed-forwards
+
+// Of the lists that can mark the dense layers, hf_config_check reads the rest.
+static int leading_dense_layers(struct translation *translation) {
+    const struct config *config = translation->config;
+    const json_t *numbers = config_peek(config, "mlp_only_layers"),
+                 *flags = config_peek(config, "moe_layer_freq");
+    const json_t *kinds = config_peek(config, "mlp_layer_types");
+    int layers = 0;
+    while (text_equals(json_string_value(json_array_get(kinds, layers)), "dense") ||
+           (json_array_get(flags, layers) && !json_number_value(json_array_get(flags, layers))))
+        layers++;
+    return (int)count(translation, "first_k_dense_replace", MAX(layers, (int)json_array_size(numbers)));
+}
+
+static void write_experts(struct translation *translation) {
+    struct config *config = translation->config;
+    if (!json_number_value(config_peek(config, "num_experts"))) return;
     put(translation, "expert_shared_count", GGUF_U32, count(translation, "n_shared_experts", 0));
-    enum gating gating =
-        field_is(translation, "scoring_func", "sigmoid") ? GATING_SIGMOID : translation->architecture->gating;
+    put(translation, "leading_dense_block_count", GGUF_U32, leading_dense_layers(translation));
+    enum gating gating = translation->architecture->gating;
+    if (config_is(config, "scoring_func", "sigmoid"))
+        gating = GATING_SIGMOID;
+    else if (has(translation, "scoring_func"))
+        config_confirm(config, "scoring_func",
+                       config_is(config, "scoring_func", "softmax") && gating != GATING_SIGMOID);
     if (gating == GATING_SIGMOID) put(translation, "expert_gating_func", GGUF_U32, gating);
 }
 
-static void write_heads(struct translation *translation) {
-    double heads = count(translation, "num_attention_heads", REQUIRED), key, value, rotated;
-    if (translation->architecture->mixer == MIXER_MLA) {
-        value = count(translation, "kv_lora_rank", REQUIRED);
-        rotated = count(translation, "qk_rope_head_dim", REQUIRED);
-        key = value + rotated;
-        put(translation, "attention.head_count_kv", GGUF_U32, 1);
-        put(translation, "attention.key_length_mla", GGUF_U32,
-            count(translation, "qk_nope_head_dim", REQUIRED) + rotated);
-        put(translation, "attention.value_length_mla", GGUF_U32, count(translation, "v_head_dim", REQUIRED));
-        if (count(translation, "q_lora_rank", 0) == 0) put(translation, "attention.q_lora_rank", GGUF_U32, 0);
-    } else {
-        key = value =
-            count(translation, "head_dim", count(translation, "hidden_size", REQUIRED) / fmax(1, heads));
-        rotated = count(translation, "rotary_dim",
-                        key * fmin(1, number(translation, "partial_rotary_factor", GGUF_F32, 1)));
-        put(translation, "attention.head_count_kv", GGUF_U32,
-            count(translation, "num_key_value_heads", heads));
+// ---- Mixers
+
+static void put_head_sizes(struct translation *translation, const char *suffix, double key, double value,
+                           double rotated) {
+    put(translation, kept_text("attention.key_length%s", suffix), GGUF_U32, key);
+    put(translation, kept_text("attention.value_length%s", suffix), GGUF_U32, value);
+    put(translation, kept_text("rope.dimension_count%s", suffix), GGUF_U32, rotated);
+}
+
+static void write_latent_heads(struct translation *translation) {
+    double rank = count(translation, "kv_lora_rank", REQUIRED);
+    double rotated = count(translation, "qk_rope_head_dim", REQUIRED);
+    put(translation, "attention.head_count_kv", GGUF_U32, 1);
+    put(translation, "attention.key_length_mla", GGUF_U32,
+        count(translation, "qk_nope_head_dim", REQUIRED) + rotated);
+    put(translation, "attention.value_length_mla", GGUF_U32, count(translation, "v_head_dim", REQUIRED));
+    if (count(translation, "q_lora_rank", 0) == 0) put(translation, "attention.q_lora_rank", GGUF_U32, 0);
+    put_head_sizes(translation, "", rank + rotated, rank, rotated);
+}
+
+// Whether each layer has that type, by the config's list, or else in all but the last layer of each period.
+static double *layers_of_type(struct translation *translation, const char *type, const char *period_field) {
+    const json_t *types = config_peek(translation->config, "layer_types");
+    int period = types ? 1 : (int)fmax(1, count(translation, period_field, REQUIRED));
+    double *flags = keep(translation->layers, sizeof *flags);
+    for (int layer = 0; layer < translation->layers; layer++)
+        flags[layer] = types ? text_equals(json_string_value(json_array_get(types, layer)), type)
+                             : (layer + 1) % period != 0;
+    return flags;
+}
+
+// Gemma 4's layers that see all positions have fewer and wider KV heads than its windowed ones.
+static void write_unlike_heads(struct translation *translation, double size, double kv_heads) {
+    double global_size = count(translation, "global_head_dim", REQUIRED);
+    double global_kv_heads = count(translation, "num_global_key_value_heads", kv_heads);
+    double *values = layers_of_type(translation, "sliding_attention", "sliding_window_pattern");
+    put_list(translation, "attention.sliding_window_pattern", GGUF_BOOL, values, translation->layers);
+    for (int layer = 0; layer < translation->layers; layer++)
+        values[layer] = values[layer] ? kv_heads : global_kv_heads;
+    put_list(translation, "attention.head_count_kv", GGUF_U32, values, translation->layers);
+    put_head_sizes(translation, "", global_size, global_size, global_size);
+    put_head_sizes(translation, "_swa", size, size, size);
+    put(translation, "embedding_length_per_layer_input", GGUF_U32, 0);
+}
+
+static void write_grouped_heads(struct translation *translation) {
+    double heads = count(translation, "num_attention_heads", REQUIRED);
+    double size =
+        count(translation, "head_dim", count(translation, "hidden_size", REQUIRED) / fmax(1, heads));
+    double kv_heads = count(translation, "num_key_value_heads", heads);
+    if (text_equals(translation->architecture->name, "gemma4")) {
+        write_unlike_heads(translation, size, kv_heads);
+        return;
     }
-    put(translation, "attention.key_length", GGUF_U32, key);
-    put(translation, "attention.value_length", GGUF_U32, value);
-    put(translation, "rope.dimension_count", GGUF_U32, rotated);
+    double share = fmin(1, config_number(translation->config, "partial_rotary_factor", GGUF_F32, 1));
+    put(translation, "attention.head_count_kv", GGUF_U32, kv_heads);
+    put_head_sizes(translation, "", size, size, count(translation, "rotary_dim", size * share));
 }
 
-static bool rope_is(const struct translation *translation, const char *kind) {
-    return field_is(translation, "rope_type", kind) || field_is(translation, "type", kind);
+static void write_delta_net(struct translation *translation) {
+    const json_t *heads = config_peek(translation->config, "linear_num_value_heads");
+    if (!heads) return;
+    put(translation, "ssm.inner_size", GGUF_U32,
+        fmin(json_number_value(heads) * count(translation, "linear_value_head_dim", REQUIRED), INT32_MAX));
+    if (has(translation, "layer_types"))
+        put_list(translation, "attention.recurrent_layers", GGUF_BOOL,
+                 layers_of_type(translation, "linear_attention", NULL), translation->layers);
 }
 
-static void write_rope_scaling(struct translation *translation) {
-    if (!rope_is(translation, "yarn") && !rope_is(translation, "linear")) return;
-    char key[64];
-    snprintf(key, sizeof key, "%s.rope.scaling.type", translation->architecture->name);
-    gguf_write_string(translation->writer, key, rope_is(translation, "yarn") ? "yarn" : "linear");
-    put(translation, "rope.scaling.factor", GGUF_F32, number(translation, "factor", GGUF_F32, REQUIRED));
-    put(translation, "rope.scaling.original_context_length", GGUF_U32,
-        count(translation, "original_max_position_embeddings", 4096));
+static void write_rope(struct translation *translation) {
+    struct config *config = translation->config;
+    const json_t *sections = config_take(config, "rope.mrope_section"); // of images' positions
+    double sizes[4];
+    for (int axis = 0; axis < COUNT_OF(sizes); axis++)
+        sizes[axis] =
+            axis < (int)json_array_size(sections)
+                ? config_value(config, "rope.mrope_section", json_array_get(sections, axis), GGUF_U32)
+                : 0;
+    if (sections) put_list(translation, "rope.dimension_sections", GGUF_I32, sizes, COUNT_OF(sizes));
+
+    bool is_yarn = config_is(config, "rope.rope_type", "yarn");
+    if (!is_yarn && !config_is(config, "rope.rope_type", "linear")) return;
+    gguf_write_string(translation->writer, full_key(translation->architecture, "rope.scaling.type"),
+                      is_yarn ? "yarn" : "linear");
+    put(translation, "rope.scaling.factor", GGUF_F32,
+        config_number(config, "rope.factor", GGUF_F32, REQUIRED));
+    double unscaled_context = count(translation, "rope.original_max_position_embeddings",
+                                    count(translation, "original_max_position_embeddings", 4096));
+    put(translation, "rope.scaling.original_context_length", GGUF_U32, unscaled_context);
     if (translation->architecture->mixer == MIXER_MLA)
         put(translation, "rope.scaling.yarn_log_multiplier", GGUF_F32,
-            0.1 * number(translation, "mscale_all_dim", GGUF_F32, 0));
+            0.1 * config_number(config, "rope.mscale_all_dim", GGUF_F32, 0));
+    if (!has(translation, "rope.llama_4_scaling_beta")) return;
+    put(translation, "attention.temperature_scale", GGUF_F32,
+        config_number(config, "rope.llama_4_scaling_beta", GGUF_F32, REQUIRED));
+    put(translation, "attention.temperature_length", GGUF_U32, unscaled_context);
+}
+
+// ---- The whole config
+
+static const json_t *defaults_of(const char *type) {
+    static json_t *model_types;
+    if (!model_types) model_types = json_loads(model_types_text, JSON_REJECT_DUPLICATES, NULL);
+    return json_object_get(model_types, type);
+}
+
+// The text part of a multimodal model has the model's type followed by "_text".
+static const char *type_stem(const char *type) {
+    const char *suffix = strrchr(type, '_');
+    return text_equals(suffix, "_text") ? kept_text("%.*s", (int)(suffix - type), type) : type;
 }
 
 static const struct architecture *find_model_type(const char *type) {
@@ -145,37 +249,50 @@ static const struct architecture *find_model_type(const char *type) {
     for (int index = 0; (architecture = architecture_at(index)); index++)
         for (int name = 0; name < COUNT_OF(architecture->model_types) && architecture->model_types[name];
              name++)
-            if (strcmp(type, architecture->model_types[name]) == 0) return architecture;
+            if (text_equals(type, type_stem(architecture->model_types[name]))) return architecture;
     return NULL;
 }
 
-bool hf_config_write(const json_t *config, int layers, struct gguf_writer *writer,
-                     struct optional_tensors *optional, struct error *error) {
-    const json_t *text_part = json_object_get(config, "text_config"); // of a multimodal model
-    struct translation translation = {
-        .fields = text_part ? text_part : config, .writer = writer, .error = error};
-    translation.rope =
-        field(&translation, field(&translation, "rope_parameters") ? "rope_parameters" : "rope_scaling");
-    const char *type = json_string_value(field(&translation, "model_type"));
-    if (!type) return FAIL(error, STATUS_BAD_INPUT, "field 'model_type' is missing");
-    translation.architecture = find_model_type(type);
-    if (!translation.architecture)
-        return FAIL(error, STATUS_BAD_INPUT, "unknown architecture: model_type '%.60s'", type);
+static bool find_architecture(struct translation *translation) {
+    struct config *config = translation->config;
+    const char *types[] = {json_string_value(config_take(config, "model_type")),
+                           json_string_value(config_take(config, "outer_model_type"))};
+    const char *type = types[0] ? types[0] : types[1];
+    if (!type) config_refuse(config, "model_type", "is missing");
+    if (config->failed) return false;
+    translation->architecture = find_model_type(type_stem(type));
+    if (!translation->architecture)
+        return FAIL(config->error, STATUS_BAD_INPUT, "unknown architecture: model_type '%.60s'; " ROUGH_STEP,
+                    type);
+    config_add_defaults(config, defaults_of(type_stem(type)));
+    return true;
+}
 
-    gguf_write_string(writer, "general.architecture", translation.architecture->name);
+bool hf_config_write(struct config *config, int layers, struct gguf_writer *writer,
+                     struct optional_tensors *optional) {
+    struct translation translation = {.config = config, .writer = writer};
+    if (!find_architecture(&translation)) return false;
+    const struct architecture *architecture = translation.architecture;
+    gguf_write_string(writer, "general.architecture", architecture->name);
     gguf_write_string(writer, "tokenizer.ggml.model", "no_vocab");
     double full_layers = count(&translation, "num_hidden_layers", REQUIRED);
-    put(&translation, "block_count", GGUF_U32, layers > 0 ? layers : full_layers);
+    if (full_layers > MAX_LAYERS)
+        config_refuse(config, "num_hidden_layers", kept_text("must be at most %d", MAX_LAYERS));
+    if (config->failed) return false;
+    translation.layers = layers > 0 ? layers : (int)full_layers;
+    put(&translation, "block_count", GGUF_U32, translation.layers);
     if (layers > 0) gguf_write_number(writer, FULL_LAYERS_KEY, GGUF_U32, full_layers);
     copy_fields(&translation);
-    write_heads(&translation);
-    write_rope_scaling(&translation);
+    write_experts(&translation);
+    (architecture->mixer == MIXER_MLA ? write_latent_heads : write_grouped_heads)(&translation);
+    write_delta_net(&translation);
+    write_rope(&translation);
     *optional = (struct optional_tensors){
-        .own_lm_head =
-            number(&translation, "tie_word_embeddings", GGUF_BOOL, strcmp(type, "gemma") == 0) == 0,
-        .attention_biases = number(&translation, "attention_bias", GGUF_BOOL, 0) != 0,
-        .qk_norms = number(&translation, "use_qk_norm", GGUF_BOOL, 0) != 0,
-        .rope_divisors = rope_is(&translation, "llama3"),
+        .own_lm_head = !config_number(config, "tie_word_embeddings", GGUF_BOOL, 0),
+        .attention_biases = config_number(config, "attention_bias", GGUF_BOOL, 0),
+        .qk_norms = config_number(config, "use_qk_norm", GGUF_BOOL, 0),
+        .rope_divisors = config_is(config, "rope.rope_type", "llama3") ||
+                         config_is(config, "rope.rope_type", "proportional"),
     };
-    return !translation.failed;
+    return !config->failed;
 }

@@ -97,14 +97,9 @@ bool bind_tensors(struct model *model, struct error *error);
 // In a file that holds only the first layers of a model: how many the model has.
 #define FULL_LAYERS_KEY "moebench.full_block_count"
 
-// What a Hugging Face config says about optional tensors.
-struct optional_tensors {
-    bool own_lm_head, attention_biases, qk_norms, rope_divisors;
-};
-
-// Writes a config as GGUF metadata. `layers` above 0 replaces its own count.
-bool hf_config_write(const json_t *config, int layers, struct gguf_writer *writer,
-                     struct optional_tensors *optional, struct error *error);
+// What to do about a model that cannot be described.
+#define ROUGH_STEP                                                                                           \
+    "give its GGUF file or its total and active parameters, as in 120b-a12b:q4_k_m, for a rough answer"
 
 // `name` is a built-in name or a JSON path, then ":" and a quantisation. `layers` above 0 keeps that many.
 // The caller frees the header.

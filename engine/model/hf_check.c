@@ -1,0 +1,120 @@
+// Many fields of a config restate what its architecture or its other fields decide. Each is checked against
+// the model that was built, so that none is passed over while it says something else.
+#include "engine/model/config.h"
+
+#include <fnmatch.h>
+
+static double number_of(const json_t *value) { return json_is_true(value) ? 1 : json_number_value(value); }
+
+static void confirm_number(struct config *config, const char *name, double built) {
+    const json_t *value = config_peek(config, name);
+    config_confirm(config, name,
+                   (json_is_number(value) || json_is_boolean(value)) && number_of(value) == built);
+}
+
+static void confirm_text(struct config *config, const char *name, const char *pattern) {
+    const char *text = json_string_value(config_peek(config, name));
+    config_confirm(config, name, text && fnmatch(pattern, text, FNM_EXTMATCH) == 0);
+}
+
+static const char *layer_type(const struct layer_spec *spec) {
+    if (!spec->states[STATE_KV].heads) return "linear_attention";
+    return spec->states[STATE_KV].window ? "sliding_attention" : "full_attention";
+}
+
+static bool list_has_number(const json_t *list, int number) {
+    for (size_t index = 0; index < json_array_size(list); index++)
+        if (number_of(json_array_get(list, index)) == number) return true;
+    return false;
+}
+
+static void confirm_element(struct config *config, const char *name, int layer, const char *built) {
+    config_confirm(config, name,
+                   text_equals(json_string_value(json_array_get(config_peek(config, name), layer)), built));
+}
+
+static void confirm_layer(struct config *config, const struct hparams *hparams, int layer) {
+    bool is_routed = layer_is_routed(hparams, layer);
+    const char *type = layer_type(&hparams->specs[layer]);
+    confirm_element(config, "layer_types", layer, type);
+    confirm_element(config, "mlp_layer_types", layer, is_routed ? "sparse" : "dense");
+    const json_t *dense = config_peek(config, "mlp_only_layers"),
+                 *flags = config_peek(config, "moe_layer_freq");
+    config_confirm(config, "mlp_only_layers",
+                   !hparams->experts || list_has_number(dense, layer) != is_routed);
+    config_confirm(config, "moe_layer_freq",
+                   json_is_array(flags) ? number_of(json_array_get(flags, layer)) == is_routed
+                                        : number_of(flags) == 1);
+    config_confirm(config, "attn_type_list",
+                   number_of(json_array_get(config_peek(config, "attn_type_list"), layer)) == 1);
+    static const char *const periods[] = {"sliding_window_pattern", "full_attention_interval"};
+    for (int index = 0; index < COUNT_OF(periods); index++) {
+        json_int_t period = json_integer_value(config_peek(config, periods[index]));
+        config_confirm(config, periods[index],
+                       period > 0 && ((layer + 1) % period == 0) == text_equals(type, "full_attention"));
+    }
+}
+
+// Whether any layer has such a tensor.
+static bool has_role(const struct hparams *hparams, enum role role) {
+    for (int layer = 0; layer < hparams->layers; layer++)
+        if (hparams->specs[layer].extents[role].columns) return true;
+    return false;
+}
+
+static void confirm_window(struct config *config, const struct hparams *hparams) {
+    int window = 0;
+    for (int layer = 0; layer < hparams->layers; layer++)
+        window = MAX(window, hparams->specs[layer].states[STATE_KV].window);
+    confirm_number(config, "use_sliding_window", window > 0);
+    // In GGUF files of Mistral and Phi-3, every layer attends to all positions.
+    bool is_idle = json_is_false(config_peek(config, "use_sliding_window")) ||
+                   number_of(config_peek(config, "sliding_window")) >= hparams->trained_context ||
+                   config_is(config, "model_type", "mistral") || config_is(config, "model_type", "mixtral") ||
+                   config_is(config, "model_type", "phi3");
+    if (is_idle && !config_peek(config, "like")) config_take(config, "sliding_window");
+}
+
+static void confirm_attention(struct config *config, const struct hparams *hparams) {
+    const struct architecture *architecture = hparams->architecture;
+    const struct layer_spec *spec = &hparams->specs[0];
+    confirm_window(config, hparams);
+    if (config_peek(config, "like")) // the other kinds change no work
+        confirm_text(config, "rope.rope_type", "@(default|linear|yarn|llama3|proportional)");
+    if (!architecture->qk_norm_is_optional)
+        confirm_number(config, "use_qk_norm", architecture->qk_norm != QK_NORM_NONE);
+    confirm_text(config, "qk_norm_type",
+                 architecture->qk_norm == QK_NORM_ALL_HEADS ? "per_layer" : "per_head");
+    if (architecture->has_biases || architecture->fuses_matrices || architecture->mixer == MIXER_MLA)
+        confirm_number(config, "attention_bias", architecture->has_biases);
+    if (architecture->mixer != MIXER_MLA) return;
+    confirm_number(config, "num_key_value_heads", spec->heads);
+    confirm_number(config, "qk_head_dim", spec->key_size);
+    double head_size = number_of(config_peek(config, "head_dim")); // publishers differ in which part it is
+    config_confirm(config, "head_dim",
+                   head_size == spec->key_size || head_size == spec->rope->size ||
+                       head_size == spec->key_size - spec->rope->size);
+}
+
+static void confirm_feed_forward(struct config *config, const struct hparams *hparams) {
+    confirm_text(config, "hidden_act",
+                 hparams->architecture->activation == GLU_GEGLU ? "gelu*" : "@(silu|swish)");
+    if (!hparams->experts) return;
+    confirm_number(config, "decoder_sparse_step", 1);
+    confirm_number(config, "topk_group", hparams->expert_groups_used);
+    confirm_number(config, "use_routing_bias", hparams->gating == GATING_SIGMOID);
+    if (json_is_true(config_peek(config, "norm_topk_prob")) && hparams->renormalises)
+        config_take(config, "norm_topk_prob");
+    // An override that sizes the experts may size dense layers too, though this model has none.
+    const struct config_field *width = LIST_NAMED(*config, "moe_intermediate_size");
+    if (width && width->origin == FIELD_OVERRIDE) config_take(config, "intermediate_size");
+    if (!has_role(hparams, ROLE_SHARED_UP)) confirm_number(config, "n_shared_experts", 0);
+}
+
+bool hf_config_check(struct config *config, const struct gguf *gguf, const struct hparams *hparams) {
+    hf_config_note_read_keys(config, gguf, hparams);
+    for (int layer = 0; layer < hparams->layers; layer++) confirm_layer(config, hparams, layer);
+    confirm_attention(config, hparams);
+    confirm_feed_forward(config, hparams);
+    return config_check_honoured(config);
+}
