@@ -60,6 +60,11 @@ enum {
     ATTENTION_BLOCK = 64, // positions that a kernel converts at a time
 };
 
+struct listed_rows {
+    const uint8_t *const *rows;
+    int count;
+};
+
 // Flash attention of some queries over the cache of one KV head. The online softmax works in base 2.
 struct attention {
     enum kv_type kv;
@@ -72,7 +77,8 @@ struct attention {
     float maximums[MAX_ATTENTION_ROWS], sums[MAX_ATTENTION_ROWS];
     // Scratch in the kernel's own layout, of padded vectors: one for each row, rounded up to 32 rows...
     float *queries, *outputs;
-    float *keys, *values; // ...and one for each position of a block
+    float *keys, *values;        // ...and one for each position of a block
+    struct listed_rows upcoming; // to prefetch, where the next rows do not follow these in memory
 };
 
 // Under MLA the value is the start of the key, and the cache holds only that.
@@ -85,7 +91,20 @@ static inline void attention_describe_cache(struct attention *attention, enum kv
     attention->value_stored = value_is_in_key ? key_size : value_size;
     attention->row_bytes = attention->value_offset + kv_vector_bytes(kv, attention->value_stored);
     attention->window = INT32_MAX;
+    attention->upcoming.count = 0;
 }
+
+// The lightning indexer: for each token, a position scores the sum over heads of weight * ReLU(query . key).
+// It works in a struct attention that describes the keys' cache, with values of size 0 in the keys.
+struct indexer {
+    int heads, tokens;    // tokens * indexer_rows(heads) is at most MAX_ATTENTION_ROWS
+    const float *queries; // [tokens][heads][key size]
+    const float *weights; // [tokens][heads]
+    float *scores;        // [tokens][positions], with no causal mask
+    size_t query_stride, weight_stride, score_stride;
+};
+
+INLINE int indexer_rows(int heads) { return (int)round_up(heads, 32); }
 
 static const float LOWEST_SCORE = -1e30F; // finite, so that a row that sees nothing yields no NaN
 
@@ -160,7 +179,21 @@ struct kernels {
     void (*attention_update)(struct attention *attention, const uint8_t *rows, int position, int count);
     // Writes each row's normalised output, and leaves its softmax denominator as sums * 2^maximums.
     void (*attention_finish)(struct attention *attention, float *const *outputs);
+
+    // After indexer_begin, scores `count` positions. `rows` is the cache at `position`, as above.
+    void (*indexer_scores)(struct attention *attention, const struct indexer *job, const uint8_t *rows,
+                           int position, int count);
+    // Lists the places of the `wanted` highest scores in ascending order, or all if there are fewer, and
+    // returns how many. Of equal scores the earlier wins; NaN counts as infinite.
+    int (*top_k)(const float *scores, int count, int wanted, int32_t *chosen);
 };
+
+void indexer_begin(const struct kernels *kernels, struct attention *attention, const struct indexer *job);
+
+// attention_update over rows of the cache that lie anywhere, all of which every query sees. It overwrites the
+// queries' positions. `gathered` is scratch for ATTENTION_BLOCK rows.
+void attention_update_listed(const struct kernels *kernels, struct attention *attention,
+                             const uint8_t *const *rows, int count, uint8_t *gathered);
 
 // The table for an ISA name, or for NULL the fastest that this CPU and OS support.
 // An unknown name is STATUS_BAD_INPUT; one that cannot run here is STATUS_UNABLE.

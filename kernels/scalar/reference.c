@@ -210,6 +210,41 @@ static void attention_finish_scalar(struct attention *attention, float *const *o
     }
 }
 
+static void indexer_scores_scalar(struct attention *attention, const struct indexer *job, const uint8_t *rows,
+                                  int position, int count) {
+    int size = attention->key_size;
+    for (int end = position + count; position < end; position++, rows += attention->row_bytes) {
+        load_kv_scalar(attention->kv, rows, size, attention->keys);
+        for (int token = 0; token < job->tokens; token++) {
+            const float *query = attention->queries + token * indexer_rows(job->heads) * size;
+            float score = 0;
+            for (int head = 0; head < job->heads; head++, query += size) {
+                float dot = dot_chunk(type_traits[TYPE_F32], attention->keys, query, size);
+                score += job->weights[token * job->weight_stride + head] * (dot < 0 ? 0 : dot);
+            }
+            job->scores[token * job->score_stride + position] = score;
+        }
+    }
+}
+
+static float nan_as_infinite(float score) { return isnan(score) ? INFINITY : score; }
+
+// The list stays in order of place. Once it is full, a better score pushes out the last of its worst.
+static int top_k_scalar(const float *scores, int count, int wanted, int32_t *chosen) {
+    for (int at = 0; at < count; at++) {
+        if (at >= wanted) {
+            int worst = 0;
+            for (int index = 1; index < wanted; index++)
+                if (nan_as_infinite(scores[chosen[index]]) <= nan_as_infinite(scores[chosen[worst]]))
+                    worst = index;
+            if (nan_as_infinite(scores[at]) <= nan_as_infinite(scores[chosen[worst]])) continue;
+            memmove(chosen + worst, chosen + worst + 1, (wanted - 1 - worst) * sizeof *chosen);
+        }
+        chosen[MIN(at, wanted - 1)] = at;
+    }
+    return MIN(wanted, count);
+}
+
 void install_scalar(struct kernels *kernels) {
     *kernels = (struct kernels){
         .bf16_arithmetic = ARITHMETIC_FP32,
@@ -226,6 +261,8 @@ void install_scalar(struct kernels *kernels) {
         .attention_begin = attention_begin_scalar,
         .attention_update = attention_update_scalar,
         .attention_finish = attention_finish_scalar,
+        .indexer_scores = indexer_scores_scalar,
+        .top_k = top_k_scalar,
     };
     for (int type = 0; type < TYPE_COUNT; type++) {
         kernels->quantise[type] = quantise_activations_scalar;

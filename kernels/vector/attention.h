@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/vector/decode_attention.h"
+#include "kernels/vector/indexer.h"
 #include "kernels/vector/prefill_attention.h"
 
 #ifndef DECODE_ROWS
@@ -36,4 +37,5 @@ static void install_attention(struct kernels *kernels) {
     kernels->attention_begin = attention_begin;
     kernels->attention_update = attention_update;
     kernels->attention_finish = attention_finish;
+    kernels->indexer_scores = indexer_scores;
 }

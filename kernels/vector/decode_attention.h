@@ -203,10 +203,10 @@ INLINE void attend_step(int gqa_size, enum kv_type kv, struct attention *attenti
                         const uint8_t *rows, int position, f32x *sums) {
     int half = ATTENTION_STEP / 2 * attention->row_bytes, fetched = row == 0 ? half : 0;
     f32x scores[MAX_STEP_VECTORS];
-    qk_step(gqa_size, kv, attention, row, rows, scores, (struct lookahead){rows + 2 * half, fetched});
+    qk_step(gqa_size, kv, attention, row, rows, scores, (struct lookahead){.rows = rows + 2 * half, fetched});
     softmax_step(gqa_size, attention, row, position, scores, sums);
     pv_step(gqa_size, kv, attention, row, rows, (const float *)scores,
-            (struct lookahead){rows + 3 * half, fetched});
+            (struct lookahead){.rows = rows + 3 * half, fetched});
 }
 
 INLINE void attend_steps(enum kv_type kv, struct attention *attention, const uint8_t *rows, int position,

@@ -37,13 +37,19 @@ INLINE i32x zero_bias(const u32x *queries, int count) {
     return sum * -KEY_ZERO;
 }
 
-// The next rows of the cache. Each register tile prefetches `share` bytes of them.
+// The next rows of the cache. Each register tile prefetches `share` bytes of them, or one row of a list.
 struct lookahead {
     const uint8_t *rows;
     int share;
+    struct listed_rows listed;
 };
 
 INLINE void look_ahead(struct lookahead *ahead) {
+    if (ahead->listed.count > 0) {
+        prefetch_bytes(*ahead->listed.rows++, ahead->share);
+        if (--ahead->listed.count == 0) ahead->share = 0;
+        return;
+    }
     prefetch_bytes(ahead->rows, ahead->share);
     ahead->rows += ahead->share;
 }

@@ -11,6 +11,9 @@ INLINE f32x power_of_two(f32x x) {
     return times_power_of_two(power, whole);
 }
 
+// sigmoid(x) is one over this.
+INLINE f32x sigmoid_divisor(f32x x) { return 1 + power_of_two(smaller(splat(100), x * (float)-M_LOG2E)); }
+
 // Sums each run of adjacent lanes of `count` vectors, and leaves the sums in order in the first count / run.
 INLINE void sum_runs(f32x *vectors, int count, int run) {
     UNROLL

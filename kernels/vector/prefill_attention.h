@@ -60,17 +60,26 @@ KERNEL(attend_query_tile, struct attention *attention, int row, int position, in
     attention_pv(attention, row, count, scores, keep, ahead);
 }
 
+// Converts `count` positions. The next block's prefetching is spread over the `tiles` that work on this one.
+static struct lookahead begin_block(const struct attention *attention, const uint8_t *rows, int count,
+                                    int tiles) {
+    if (attention->kv == KV_F16)
+        convert_block(KV_F16, attention, rows, count);
+    else
+        convert_block(KV_Q8_0, attention, rows, count);
+    int block_bytes = ATTENTION_BLOCK * attention->row_bytes;
+    int share =
+        attention->upcoming.count ? attention->row_bytes : (int)round_up(block_bytes / tiles, CACHE_LINE);
+    return (struct lookahead){rows + block_bytes, share, attention->upcoming};
+}
+
 KERNEL(prefill_attention, struct attention *attention, const uint8_t *rows, int position, int count) {
     int block_bytes = ATTENTION_BLOCK * attention->row_bytes;
     int tiles = (int)divide_up(attention->rows, TILE_QUERIES) *
                 (ATTENTION_BLOCK + kv_padded(attention->value_size)) / TILE_ITEMS;
     for (int first = 0; first < count; first += ATTENTION_BLOCK, rows += block_bytes) {
         int block = (int)round_up(MIN(ATTENTION_BLOCK, count - first), TILE_ITEMS);
-        if (attention->kv == KV_F16)
-            convert_block(KV_F16, attention, rows, block);
-        else
-            convert_block(KV_Q8_0, attention, rows, block);
-        struct lookahead ahead = {rows + block_bytes, (int)round_up(block_bytes / tiles, CACHE_LINE)};
+        struct lookahead ahead = begin_block(attention, rows, block, tiles);
         for (int row = 0; row < attention->rows; row += TILE_QUERIES)
             attend_query_tile(attention, row, position + first, block, &ahead);
     }

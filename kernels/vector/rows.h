@@ -1,7 +1,9 @@
 // The kernels that work on one row of activations.
 #pragma once
 
+#include "kernels/vector/delta.h"
 #include "kernels/vector/math.h"
+#include "kernels/vector/top_k.h"
 
 KERNEL(rms_norm, float *out, const float *values, const float *weights, int count, float epsilon) {
     f32x squares[2] = {{0}};
@@ -49,8 +51,7 @@ KERNEL(glu, enum glu kind, float *out, const float *gates, const float *ups, int
             up = larger(splat(-CLAMPED_SWIGLU_LIMIT), smaller(splat(CLAMPED_SWIGLU_LIMIT), up)) + 1;
             slope = splat(CLAMPED_SWIGLU_SLOPE);
         }
-        f32x exponent = smaller(splat(100), slope * gate * (float)-M_LOG2E);
-        store_some(out + at, (kind == GLU_SIGMOID ? splat(1) : gate) / (1 + power_of_two(exponent)) * up,
+        store_some(out + at, (kind == GLU_SIGMOID ? splat(1) : gate) / sigmoid_divisor(slope * gate) * up,
                    count - at);
     }
 }
@@ -96,4 +97,7 @@ static void install_rows(struct kernels *kernels) {
     kernels->exp2 = exp2_row;
     kernels->store_kv = store_kv;
     kernels->load_kv = load_kv;
+    kernels->convolve = convolve;
+    kernels->delta_rule = delta_rule;
+    kernels->top_k = top_k;
 }

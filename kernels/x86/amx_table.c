@@ -35,6 +35,11 @@ static void attention_finish(struct attention *attention, float *const *outputs)
     attention_table(attention->kv, attention->rows)->attention_finish(attention, outputs);
 }
 
+static void indexer_scores(struct attention *attention, const struct indexer *job, const uint8_t *rows,
+                           int position, int count) {
+    attention_table(attention->kv, attention->rows)->indexer_scores(attention, job, rows, position, count);
+}
+
 void list_tile_choices(struct isa_choices *choices) {
     for (int type = 0; type < TYPE_COUNT; type++)
         if (has_tile_kernel(type))
@@ -66,6 +71,7 @@ void settle_tile_choices(struct kernels *kernels, struct isa_choice *choices) {
     kernels->attention_begin = attention_begin;
     kernels->attention_update = attention_update;
     kernels->attention_finish = attention_finish;
+    kernels->indexer_scores = indexer_scores;
     if (least_tokens[TYPE_BF16] == NEVER) return;
     // Activations are converted before their tokens are counted, so AVX-512 must take them as bf16 too.
     kernels->quantise[TYPE_BF16] = pairs.quantise[TYPE_BF16];

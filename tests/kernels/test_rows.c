@@ -1,7 +1,7 @@
 #include "tests/kernels/harness.h"
 
 static const int counts[] = {2, 14, 16, 34, 96, 1002};
-enum { STEPS = 8 };
+enum { STEPS = 9 };
 
 // Runs one of the row kernels, in place.
 static void run_step(const struct kernels *kernels, int step, float *values, int count) {

@@ -74,6 +74,7 @@ KERNEL(attention_pv, const struct attention *attention, int row, int count, cons
     }
 }
 
+#include "kernels/vector/indexer.h"
 #include "kernels/vector/prefill_attention.h"
 
 static struct attention_arithmetic attention_arithmetic(enum kv_type kv, int rows) {
@@ -92,9 +93,17 @@ KERNEL(attention_update, struct attention *attention, const uint8_t *rows, int p
     TILE_RELEASE();
 }
 
+KERNEL(indexer_on_tiles, struct attention *attention, const struct indexer *job, const uint8_t *rows,
+       int position, int count) {
+    square_configure(STRIPE);
+    indexer_scores(attention, job, rows, position, count);
+    TILE_RELEASE();
+}
+
 void install_amx_attention(struct kernels *kernels) {
     kernels->attention_arithmetic = attention_arithmetic;
     kernels->attention_begin = attention_begin;
     kernels->attention_update = attention_update;
     kernels->attention_finish = prefill_attention_finish;
+    kernels->indexer_scores = indexer_on_tiles;
 }

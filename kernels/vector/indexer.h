@@ -1,0 +1,42 @@
+// The lightning indexer's scores, by the register tiles of prefill attention: each lane is a head.
+#pragma once
+
+#include "kernels/vector/prefill_attention.h"
+
+INLINE void score_token(const struct attention *attention, const struct indexer *job, int token, int position,
+                        int count, struct lookahead *ahead) {
+    int padded = (int)round_up(count, ATTENTION_STEP);
+    const float *weights = job->weights + token * job->weight_stride;
+    _Alignas(CACHE_LINE) tile_floats dots[ATTENTION_BLOCK];
+    f32x sums[ATTENTION_BLOCK];
+    for (int head = 0; head < job->heads; head += TILE_QUERIES) {
+        (scores_in_int8(attention->kv) ? attention_qk_q8_0 : attention_qk)(
+            attention, token * indexer_rows(job->heads) + head, padded, dots, ahead);
+        tile_floats factors;
+        FOR_VECTORS (vector)
+            factors[vector] = load_some(weights + head + vector * LANES, job->heads - head - vector * LANES);
+        for (int item = 0; item < padded; item++) {
+            f32x sum = head ? sums[item] : splat(0);
+            FOR_VECTORS (vector) sum += larger(splat(0), dots[item][vector]) * factors[vector];
+            sums[item] = sum;
+        }
+    }
+    for (int first = 0; first < count; first += LANES) {
+        f32x some[LANES];
+        FOR_TOKENS (item, LANES) some[item] = sums[first + item];
+        sum_runs(some, LANES, LANES);
+        store_some(job->scores + token * job->score_stride + position + first, some[0], count - first);
+    }
+}
+
+KERNEL(indexer_scores, struct attention *attention, const struct indexer *job, const uint8_t *rows,
+       int position, int count) {
+    int tiles = job->tokens * (int)divide_up(job->heads, TILE_QUERIES) * ATTENTION_BLOCK / TILE_ITEMS;
+    for (int first = 0; first < count;
+         first += ATTENTION_BLOCK, rows += ATTENTION_BLOCK * attention->row_bytes) {
+        int block = MIN(ATTENTION_BLOCK, count - first);
+        struct lookahead ahead = begin_block(attention, rows, (int)round_up(block, ATTENTION_STEP), tiles);
+        for (int token = 0; token < job->tokens; token++)
+            score_token(attention, job, token, position + first, block, &ahead);
+    }
+}
