@@ -111,7 +111,8 @@ static void each_family_cuts_words_its_own_way(void **state) {
     assert_tokens(bpe("glm4"), "22121", "13 13 12 13 12");
     assert_tokens(bpe("qwen2"), "121", "12 13 12");
     assert_tokens(bpe("llama-bpe"), "cab", "16");
-    assert_tokens(bpe("glm4"), "cab", "2 6");
+    assert_tokens(bpe("glm4"), "cab", "16");
+    assert_tokens(bpe("dbrx"), "cab", "2 6");
 }
 
 static void the_longest_special_token_wins(void **state) {
