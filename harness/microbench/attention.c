@@ -1,4 +1,4 @@
-// The last tokens' queries attend over the cache of one KV head.
+// The last tokens' queries attend over the cache of one KV head, or score its positions as an indexer.
 #include "engine/model/model.h"
 #include "harness/microbench/internal.h"
 
@@ -14,6 +14,7 @@ struct attention_state {
     float *all_queries, *all_outputs;
     const float *queries[MAX_ATTENTION_ROWS];
     float *outputs[MAX_ATTENTION_ROWS];
+    struct indexer indexer;
 };
 
 static void lay_out(struct kernel_call *call, struct arena *arena) {
@@ -83,3 +84,30 @@ static void read_outputs(const struct kernel_call *call, const uint8_t *data, fl
 
 const struct kernel_operation attention_operation = {
     "attention", sizeof(struct attention_state), lay_out, fill, run, read_outputs};
+
+static void lay_out_indexer(struct kernel_call *call, struct arena *arena) {
+    lay_out(call, arena);
+    struct attention_state *state = call->state;
+    int heads = call->of->shape->rows, tokens = call->of->tokens;
+    state->all_outputs = take_floats(arena, (size_t)tokens * state->positions);
+    state->indexer = (struct indexer){.heads = heads,
+                                      .tokens = tokens,
+                                      .queries = state->all_queries,
+                                      .weights = state->all_queries, // any numbers serve
+                                      .scores = state->all_outputs,
+                                      .query_stride = (size_t)heads * state->attention.key_size,
+                                      .weight_stride = heads,
+                                      .score_stride = state->positions};
+    call->result_rows = tokens;
+    call->result_columns = state->positions;
+}
+
+static void run_indexer(const struct kernel_call *call, uint8_t *data, const uint8_t *next_data) {
+    (void)next_data;
+    struct attention_state *state = call->state;
+    indexer_begin(call->kernels, &state->attention, &state->indexer);
+    call->kernels->indexer_scores(&state->attention, &state->indexer, data, 0, state->positions);
+}
+
+const struct kernel_operation indexer_operation = {
+    "indexer", sizeof(struct attention_state), lay_out_indexer, fill, run_indexer, read_outputs};

@@ -16,15 +16,20 @@ static const struct kernel_shape heads[] = {
     {"qwen3-gqa",   8,  128, {1, 8, 32}, .value_size = 128},
     {"gpt-oss-gqa", 8,  64,  {1, 32},    .value_size = 64},
     {"kimi-k2-mla", 64, 576, {1, 4},     .value_size = 512},
+    {"qwen3.5-gqa", 8,  256, {1, 32},    .value_size = 256},
+    {"gemma4-gqa",  8,  512, {1, 16},    .value_size = 512},
     {0},
 };
+static const struct kernel_shape delta_heads[] = {{"qwen3.5-delta", 4, 128, .tokens = {1, 32}}, {0}},
+                                 index_heads[] = {{"glm-5-indexer", 32, 128, .tokens = {1, 8}}, {0}};
 static const struct kernel_shape hidden[] = {{"qwen3-hidden", .columns = 2048, .tokens = {32}}, {0}},
                                  expert[] = {{"qwen3-expert", .columns = 768, .tokens = {32}}, {0}},
                                  head[]   = {{"qwen3-head", .columns = 128, .tokens = {512}}, {0}},
                                  router[] = {{"qwen3-router", .columns = 128, .tokens = {512}}, {0}};
 
 static const char *const floats[] = {"f32"}, *const pairs[] = {"adjacent", "halves"},
-                  *const activations[] = {"silu", "gelu", "clamped-silu"};
+                  *const activations[] = {"silu", "gelu", "clamped-silu"},
+                  *const decays[] = {"by-head", "by-channel"};
 
 static const struct kernel_family {
     const struct kernel_operation *operation;
@@ -32,16 +37,18 @@ static const struct kernel_family {
     const char *const *type_names; // NULL for the tensor types
     int type_count;
 } families[] = {
-    {&multiply_operation,     matrices, NULL,          TYPE_COUNT},
-    {&attention_operation,    heads,    kv_type_names, KV_TYPE_COUNT},
-    {&prepare_operation,      hidden,   NULL,          TYPE_COUNT},
-    {&normalise_operation,    hidden,   floats,        1},
-    {&rotate_operation,       head,     pairs,         COUNT_OF(pairs)},
-    {&activate_operation,     expert,   activations,   COUNT_OF(activations)},
-    {&blend_operation,        hidden,   floats,        1},
-    {&exponentiate_operation, router,   floats,        1},
-    {&store_kv_operation,     head,     kv_type_names, KV_TYPE_COUNT},
-    {&load_kv_operation,      head,     kv_type_names, KV_TYPE_COUNT},
+    {&multiply_operation,     matrices,    NULL,          TYPE_COUNT},
+    {&attention_operation,    heads,       kv_type_names, KV_TYPE_COUNT},
+    {&indexer_operation,      index_heads, kv_type_names, KV_TYPE_COUNT},
+    {&delta_rule_operation,   delta_heads, decays,        COUNT_OF(decays)},
+    {&prepare_operation,      hidden,      NULL,          TYPE_COUNT},
+    {&normalise_operation,    hidden,      floats,        1},
+    {&rotate_operation,       head,        pairs,         COUNT_OF(pairs)},
+    {&activate_operation,     expert,      activations,   COUNT_OF(activations)},
+    {&blend_operation,        hidden,      floats,        1},
+    {&exponentiate_operation, router,      floats,        1},
+    {&store_kv_operation,     head,        kv_type_names, KV_TYPE_COUNT},
+    {&load_kv_operation,      head,        kv_type_names, KV_TYPE_COUNT},
 };
 // clang-format on
 

@@ -31,7 +31,8 @@ struct kernel_operation {
     void (*read)(const struct kernel_call *call, const uint8_t *data, float *results);
 };
 
-extern const struct kernel_operation multiply_operation, prepare_operation, attention_operation;
+extern const struct kernel_operation multiply_operation, prepare_operation, attention_operation,
+    indexer_operation, delta_rule_operation;
 extern const struct kernel_operation normalise_operation, rotate_operation, activate_operation,
     blend_operation, exponentiate_operation, store_kv_operation, load_kv_operation;
 
