@@ -23,12 +23,16 @@ INLINE void convert_block(enum kv_type kv, const struct attention *attention, co
     int size = kv_padded(attention->value_size), stored = kv_padded(attention->value_stored),
         row_bytes = attention->row_bytes;
     float *values = attention->values;
-    const uint8_t *value = rows + attention->value_offset;
     convert_keys(kv, attention, rows, count);
-    for (int word = 0; word < count / WORD_VALUES; word++, value += WORD_VALUES * row_bytes)
-        for (int at = 0; at < size; at += LANES)
-            store_words(values + at * BLOCK_WORDS + word * LANES,
-                        value_words(kv, value, row_bytes, stored, at, 0));
+    for (int first = 0; first < size; first += SPAN) {
+        const uint8_t *value = rows + attention->value_offset;
+        for (int word = 0; word < count / WORD_VALUES; word++, value += WORD_VALUES * row_bytes) {
+            UNROLL
+            for (int at = 0; at < SPAN; at += LANES)
+                store_words(values + (first + at) * BLOCK_WORDS + word * LANES,
+                            value_words(kv, value, row_bytes, stored, first, at));
+        }
+    }
 }
 
 KERNEL(attention_qk, const struct attention *attention, int row, int count, tile_floats *scores,

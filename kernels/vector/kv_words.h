@@ -62,22 +62,24 @@ INLINE u32x load_key_words(const uint8_t *key, int at) {
     return words_in_order(values);
 }
 
-// Into the scratch, as key spans or as words.
+// Into the scratch, as key spans or as words. Words are written a span at a time, in order: a position's
+// spans lie a multiple of 4 KiB apart, and would fight for one set of the L1 cache.
 INLINE void convert_keys(enum kv_type kv, const struct attention *attention, const uint8_t *rows, int count) {
     int size = kv_padded(attention->key_size), row_bytes = attention->row_bytes;
     float *keys = attention->keys;
-    for (int position = 0; position < count; position++, rows += row_bytes)
-        for (int span = 0, index = position; span < size / SPAN; span++, index += ATTENTION_BLOCK) {
-            if (kv == KV_Q8_0) {
-                struct key_span *key = (struct key_span *)keys + index;
-                *(any_span *)key->quants = *(const any_span *)(rows + span * SPAN) ^ KEY_ZERO;
-                key->scale = load_one_f16(rows + size + 2 * span);
-                continue;
-            }
+    for (int position = 0; kv == KV_Q8_0 && position < count; position++, rows += row_bytes)
+        for (int span = 0; span < size / SPAN; span++) {
+            struct key_span *key = (struct key_span *)keys + span * ATTENTION_BLOCK + position;
+            *(any_span *)key->quants = *(const any_span *)(rows + span * SPAN) ^ KEY_ZERO;
+            key->scale = load_one_f16(rows + size + 2 * span);
+        }
+    for (int span = 0; kv == KV_F16 && span < size / SPAN; span++)
+        for (int position = 0; position < count; position++) {
+            struct key_words *key = (struct key_words *)keys + span * ATTENTION_BLOCK + position;
             UNROLL
             for (int word = 0; word < SPAN_WORDS; word += LANES)
-                store_words(((struct key_words *)keys)[index].words + word,
-                            load_key_words(rows, span * SPAN + word * WORD_VALUES));
+                store_words(key->words + word,
+                            load_key_words(rows + position * row_bytes, span * SPAN + word * WORD_VALUES));
         }
 }
 
