@@ -30,7 +30,9 @@ INLINE size_t chunk_bytes(struct type_traits type) {
 // Whether activations quantised for one type serve the other too.
 INLINE bool shares_activations(enum tensor_type left, enum tensor_type right) {
     struct type_traits a = type_traits[left], b = type_traits[right];
-    return is_quantised(a) ? a.block == b.block && a.group == b.group && a.zero == b.zero : left == right;
+    return is_quantised(a) ? a.block == b.block && a.group == b.group && a.zero == b.zero &&
+                                 has_codebook(a) == has_codebook(b)
+                           : left == right;
 }
 
 // Token t's result goes to row `token_rows[t]` of `values`, as scale * token_weights[t] * (result + bias).

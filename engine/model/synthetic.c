@@ -47,13 +47,14 @@ static void set_scales(enum tensor_type id, uint8_t *pool, int values, float sca
         if (scale_bytes(type) == 1)
             *pool = exponent;
         else
-            write_u16(pool + type.scale_at,
-                      has_minimum(type) ? half : half | (pool[type.block_bytes / 2] & 1) << 15);
+            write_block_scale(id, has_minimum(type) ? half : half | (pool[type.block_bytes / 2] & 1) << 15,
+                              pool);
         if (has_minimum(type)) write_u16(pool + type.minimum_at, minimum);
     }
 }
 
-// Any bytes are valid quants. Only the scales are set, from the spread that a scale of 1 turns out to give.
+// Any bytes are valid quants, and they index the whole of a codebook evenly. Only the scales are set, from
+// the spread that a scale of 1 turns out to give.
 static void fill_quantised(const struct synthetic_tensor *tensor, int values, float deviation) {
     for (uint64_t at = 0; at < stored_bytes(tensor->type, values); at += sizeof(uint64_t))
         memcpy(tensor->pool + at, &(uint64_t){random_at(~tensor->seed, at)}, sizeof(uint64_t));

@@ -42,15 +42,15 @@ INLINE void expand_subscales(struct type_traits type, const uint8_t *block, int 
             to->scale_steps[group][item][vector] = arrange_lanes(item, scale - next);
         next = scale;
     }
-    to->scale[vector] = is_folded ? -super_block_scale(block, row) : super_block_scale(block, row);
+    to->scale[vector] = is_folded ? -block_scale(type, block, row) : block_scale(type, block, row);
 }
 
 INLINE void expand_span(struct type_traits type, const uint8_t *weights, int row, int span, int vector,
                         struct int8_rows *to) {
     u32x quants[SPAN_QUADS];
+    unpack_span_quants(type, weights, row, span, type.zero, quants);
     UNROLL
     for (int quad = 0; quad < SPAN_QUADS; quad++) {
-        quants[quad] = unpack_quants(type, weights, row, span, quad, type.zero);
         int group = span * (SPAN / type.group) + quad * QUAD / type.group;
         if (scaling_of(type) == BY_CHUNK)
             quants[quad] = (u32x)((u8x)quants[quad] * (u8x)to->scale_steps[group][0][vector]);

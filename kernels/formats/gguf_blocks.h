@@ -1,11 +1,17 @@
 // Reads the blocks of GGUF files. Each quantised type has a reader, read_NAME, for its codes and subscales.
 #pragma once
 
-#include "kernels/formats/layout.h"
+#include "kernels/formats/codebook_layout.h"
 
 // One row's block, between the file's layout and the panel's.
 struct quant_block {
-    uint8_t codes[SUPER_BLOCK];
+    union {
+        uint8_t codes[SUPER_BLOCK];
+        struct { // in an i-quant
+            uint16_t indices[SUPER_BLOCK / QUAD];
+            uint32_t signs[CHUNK_SPANS]; // or shifts: a bit for each column
+        };
+    };
     uint8_t subscales[2 * SUPER_BLOCK / 16]; // each group's scale, then each group's minimum
     uint16_t scale, minimum;                 // f16, or for MXFP4 a biased exponent
 };
@@ -114,6 +120,96 @@ static void read_iq4_xs(const uint8_t *stored, struct quant_block *block) {
     add_fields(block->codes, 256, stored + 8, 16, 4, 0);
 }
 
+// Four fields of 7 signs, each completed with an eighth that makes their number even.
+static uint32_t even_signs(uint32_t fields) {
+    uint32_t signs =
+        (fields & 0x7f) | (fields << 1 & 0x7f00) | (fields << 2 & 0x7f0000) | (fields << 3 & 0x7f000000);
+    uint32_t parity = signs ^ signs << 4;
+    parity ^= parity << 2;
+    return signs | ((parity ^ parity << 1) & 0x80808080);
+}
+
+// Indices whose low bytes are in order, as are their `bits` higher bits in `high`.
+INLINE void read_indices(uint16_t *restrict indices, int count, const uint8_t *restrict low, uint32_t high,
+                         int bits) {
+    UNROLL
+    for (int at = 0; at < count; at++)
+        indices[at] = (uint16_t)(low[at] | (high >> at * bits & ((1U << bits) - 1)) << 8);
+}
+
+INLINE void read_signs_and_subscale(const uint8_t *bytes, int span, struct quant_block *block) {
+    block->signs[span] = even_signs(read_u32(bytes));
+    block->subscales[span] = bytes[3] >> 4;
+}
+
+static void read_iq1_s(const uint8_t *stored, struct quant_block *block) {
+    for (int span = 0; span < CHUNK_SPANS; span++) {
+        uint32_t rest = read_u16(stored + 34 + 2 * span);
+        read_indices(block->indices + 4 * span, 4, stored + 2 + 4 * span, rest, 3);
+        block->subscales[span] = rest >> 12 & 7;
+        block->signs[span] = -(rest >> 15);
+    }
+}
+
+// Its scale is the top nibbles of the four 16-bit words that hold the subscales.
+static void read_iq1_m(const uint8_t *stored, struct quant_block *block) {
+    memset(block->signs, 0, sizeof block->signs);
+    UNROLL
+    for (int octet = 0; octet < 32; octet++) {
+        uint32_t nibble = stored[32 + octet / 2] >> octet % 2 * 4;
+        read_indices(block->indices + octet, 1, stored + octet, nibble, 3);
+        block->signs[octet / 4] |= (nibble >> 3 & 1) * 0xff << octet % 4 * OCTET;
+    }
+    block->scale = 0;
+    for (int word = 0; word < 4; word++) {
+        int fields = read_u16(stored + 48 + 2 * word);
+        for (int at = 0; at < 4; at++) block->subscales[4 * word + at] = fields >> 3 * at & 7;
+        block->scale |= fields >> 12 << 4 * word;
+    }
+}
+
+static void read_iq2_xxs(const uint8_t *stored, struct quant_block *block) {
+    for (int span = 0; span < CHUNK_SPANS; span++) {
+        read_indices(block->indices + 4 * span, 4, stored + 2 + 8 * span, 0, 0);
+        read_signs_and_subscale(stored + 6 + 8 * span, span, block);
+    }
+}
+
+static void read_iq2_xs(const uint8_t *stored, struct quant_block *block) {
+    for (int span = 0; span < CHUNK_SPANS; span++) {
+        uint32_t fields = 0;
+        UNROLL
+        for (int octet = 0; octet < 4; octet++) {
+            uint32_t both = read_u16(stored + 2 + 8 * span + 2 * octet);
+            block->indices[4 * span + octet] = both & 511;
+            fields |= both >> 9 << 7 * octet;
+        }
+        block->signs[span] = even_signs(fields);
+    }
+    add_fields(block->subscales, 16, stored + 66, 1, 4, 0);
+}
+
+static void read_iq2_s(const uint8_t *stored, struct quant_block *block) {
+    for (int span = 0; span < CHUNK_SPANS; span++)
+        read_indices(block->indices + 4 * span, 4, stored + 2 + 4 * span, stored[66 + span], 2);
+    memcpy(block->signs, stored + 34, sizeof block->signs);
+    add_fields(block->subscales, 16, stored + 74, 1, 4, 0);
+}
+
+static void read_iq3_xxs(const uint8_t *stored, struct quant_block *block) {
+    for (int span = 0; span < CHUNK_SPANS; span++) {
+        read_indices(block->indices + 8 * span, 8, stored + 2 + 8 * span, 0, 0);
+        read_signs_and_subscale(stored + 66 + 4 * span, span, block);
+    }
+}
+
+static void read_iq3_s(const uint8_t *stored, struct quant_block *block) {
+    for (int span = 0; span < CHUNK_SPANS; span++)
+        read_indices(block->indices + 8 * span, 8, stored + 2 + 8 * span, stored[66 + span], 1);
+    memcpy(block->signs, stored + 74, sizeof block->signs);
+    add_fields(block->subscales, 8, stored + 106, 1, 4, 0);
+}
+
 INLINE void read_block(enum tensor_type id, const uint8_t *stored, struct quant_block *block) {
     struct type_traits type = type_traits[id];
     block->scale = scale_bytes(type) == 1 ? stored[type.scale_at] : read_u16(stored + type.scale_at);
@@ -130,4 +226,4 @@ INLINE void read_block(enum tensor_type id, const uint8_t *stored, struct quant_
                                                                          ((block) == SUPER_BLOCK ? 16 : 0)), \
                    "the size of a " #name " block");                                                         \
     _Static_assert((packed) >= (bytes) && 100 * (packed) < 103 * (bytes), "the packed size of " #name);
-QUANTISED_TYPES(ASSERT_SIZES)
+PLAIN_TYPES(ASSERT_SIZES)

@@ -21,6 +21,11 @@ static inline uint32_t float_bits(float value) {
 static inline uint16_t read_u16(const uint8_t *bytes) { return (uint16_t)(bytes[0] | bytes[1] << 8); }
 static inline void write_u16(uint8_t *bytes, uint16_t value) { memcpy(bytes, &value, sizeof value); }
 
+static inline uint32_t read_u32(const uint8_t *bytes) {
+    return read_u16(bytes) | (uint32_t)read_u16(bytes + 2) << 16;
+}
+static inline void write_u32(uint8_t *bytes, uint32_t value) { memcpy(bytes, &value, sizeof value); }
+
 static inline float f16_value(uint16_t half) {
     uint32_t magnitude = half & 0x7fffU;
     float value = magnitude < 0x400    ? (float)magnitude * 0x1p-24F

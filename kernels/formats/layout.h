@@ -9,6 +9,7 @@
 //
 // A code is the bits that are stored for a quant. Kernels never read codes themselves: they call
 // unpack_quants (kernels/vector/unpack.h), and take every size from the type's `packed_bytes`.
+// kernels/formats/codebook_layout.h has what differs for the i-quants.
 #pragma once
 
 #include "kernels/formats/formats.h"
@@ -20,15 +21,28 @@ enum {
     CHUNK_SPANS = CHUNK / SPAN,
 };
 
+// Two i-quants keep their subscales among their signs.
+INLINE bool has_spare_subscales(struct type_traits type) {
+    return has_codebook(type) && type.codebook->signs == SIGNS_EVEN && type.codebook->index_bits == 8;
+}
+
 // Subscales in one row of a block: the groups' scales, then their minimums. The even ones are a bit stream
 // over the low halves of consecutive lines' words and the odd ones over the high halves, so a shift yields a
 // pair of int16.
 INLINE int subscale_count(struct type_traits type) {
-    return has_super_blocks(type) ? SUPER_BLOCK / type.group * (1 + has_minimum(type)) : 0;
+    return has_super_blocks(type) && !has_spare_subscales(type)
+               ? SUPER_BLOCK / type.group * (1 + has_minimum(type))
+               : 0;
 }
 
 INLINE int subscale_lines(struct type_traits type) {
     return (subscale_count(type) * type.scale_bits + 31) / 32;
+}
+
+// IQ1_M has no room for the unused half of its second line, which is therefore the rows' bytes of the even
+// stream, and then those of the odd one.
+INLINE bool is_short_line(struct type_traits type, int line) {
+    return has_codebook(type) && type.scale_bits == 3 && line == 1;
 }
 
 // Bytes from the start of a block.
@@ -76,7 +90,8 @@ INLINE uint32_t field_mask(struct code_field field) { return ((1U << field.bits)
 INLINE int dot_bits(struct type_traits type) {
     if (type.zero == BYTE_ZERO) return 8;
     int largest = has_minimum(type) ? 1 << type.bits : type.zero;
-    return 32 - __builtin_clz(largest * type.group / SPAN - 1);
+    int bits = 32 - __builtin_clz(largest * type.group / SPAN - 1);
+    return has_codebook(type) && bits > 4 ? 7 : bits; // the widths between suit only types without a zero
 }
 
 // Whether a quant times its subscale fits a byte, so that a whole super-block can share one sum. That holds

@@ -1,14 +1,10 @@
 // Converts between the rows of a GGUF file, the panels of kernels/formats/layout.h and floats.
-#include "kernels/formats/gguf_blocks.h"
+#include "kernels/formats/codebook_pack.h"
 
 enum { MAX_CODE_BITS = 8 };
 
 // `row` points at the row's word in line 0.
-INLINE uint32_t read_word(const uint8_t *row, int line) {
-    uint32_t word;
-    memcpy(&word, row + line * LINE_BYTES, sizeof word);
-    return word;
-}
+INLINE uint32_t read_word(const uint8_t *row, int line) { return read_u32(row + line * LINE_BYTES); }
 
 INLINE void write_words(uint8_t *row, const uint32_t *words, int count) {
     UNROLL
@@ -40,6 +36,12 @@ INLINE void unpack_span(int bits, const uint8_t *row, uint8_t *codes) {
     }
 }
 
+// Where a row's even or odd stream of subscales has its part of a line.
+INLINE int stream_offset(struct type_traits type, int row, int line, int half) {
+    return subscales_offset(type) + line * LINE_BYTES +
+           (is_short_line(type, line) ? half * PANEL_ROWS + row : row * WORD_BYTES + 2 * half);
+}
+
 INLINE void pack_block(struct type_traits type, const struct quant_block *block, int row, uint8_t *packed) {
     memcpy(packed + row * scale_bytes(type), &block->scale, scale_bytes(type));
     if (has_minimum(type)) write_u16(packed + minimums_offset(type) + 2 * row, block->minimum);
@@ -52,9 +54,10 @@ INLINE void pack_block(struct type_traits type, const struct quant_block *block,
     UNROLL
     for (int line = 0; line < subscale_lines(type); line++)
         for (int half = 0; half < 2; half++)
-            write_u16(words + subscales_offset(type) + line * LINE_BYTES + 2 * half,
-                      (uint16_t)(streams[half] >> 16 * line));
-    for (int span = 0; span < block_columns(type) / SPAN; span++)
+            memcpy(packed + stream_offset(type, row, line, half), &(uint16_t){streams[half] >> 16 * line},
+                   is_short_line(type, line) ? 1 : 2);
+    if (has_codebook(type)) pack_entries(type, block, words);
+    for (int span = 0; !has_codebook(type) && span < block_columns(type) / SPAN; span++)
         pack_span(type.bits, block->codes + span * SPAN,
                   words + codes_offset(type) + span * span_code_bytes(type));
 }
@@ -68,12 +71,12 @@ INLINE void unpack_block(struct type_traits type, const uint8_t *packed, int row
     uint64_t streams[2] = {0};
     for (int line = 0; line < subscale_lines(type); line++)
         for (int half = 0; half < 2; half++)
-            streams[half] |= (uint64_t)read_u16(words + subscales_offset(type) + line * LINE_BYTES + 2 * half)
-                             << 16 * line;
+            streams[half] |= (uint64_t)read_u16(packed + stream_offset(type, row, line, half)) << 16 * line;
     for (int index = 0; index < subscale_count(type); index++)
         block->subscales[index] =
             streams[index % 2] >> index / 2 * type.scale_bits & ((1U << type.scale_bits) - 1);
-    for (int span = 0; span < block_columns(type) / SPAN; span++)
+    if (has_codebook(type)) unpack_entries(type, words, block);
+    for (int span = 0; !has_codebook(type) && span < block_columns(type) / SPAN; span++)
         unpack_span(type.bits, words + codes_offset(type) + span * span_code_bytes(type),
                     block->codes + span * SPAN);
 }
@@ -84,11 +87,15 @@ INLINE void block_values(struct type_traits type, const struct quant_block *rest
     for (int group = 0; group < groups; group++) {
         float scale = scale_bytes(type) == 1 ? ldexpf(1, block->scale - 128) : f16_value(block->scale);
         float minimum = has_minimum(type) ? f16_value(block->minimum) : 0;
-        if (has_super_blocks(type)) scale *= (float)(block->subscales[group] - type.scale_zero);
+        if (has_codebook(type))
+            scale *= type.codebook->factor * (float)(2 * block->subscales[group] + 1);
+        else if (has_super_blocks(type))
+            scale *= (float)(block->subscales[group] - type.scale_zero);
         if (has_super_blocks(type) && has_minimum(type)) minimum *= block->subscales[groups + group];
         for (int member = 0; member < type.group; member++) {
             int column = group * type.group + member;
-            int quant = type.table ? type.table[block->codes[column]] : block->codes[column];
+            int code = has_codebook(type) ? signed_code(type, block, column) : block->codes[column];
+            int quant = type.table ? type.table[code] : code;
             values[column] = scale * (float)(quant - type.zero) - minimum;
         }
     }
@@ -165,6 +172,15 @@ void dequantise(enum tensor_type id, const uint8_t *stored, size_t count, float 
             values[index] = float_value(id, stored);
         }
     }
+}
+
+void write_block_scale(enum tensor_type type, uint16_t scale, uint8_t *stored) {
+    stored += type_traits[type].scale_at;
+    if (type != TYPE_IQ1_M)
+        write_u16(stored, scale);
+    else
+        for (int word = 0; word < 4; word++, stored += 2, scale >>= 4)
+            write_u16(stored, (read_u16(stored) & 0xfff) | scale << 12);
 }
 
 void encode_floats(enum tensor_type type, const float *values, size_t count, uint8_t *stored) {

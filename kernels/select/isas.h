@@ -6,7 +6,7 @@
 
 // A choice is what a feature flag does not settle, such as which of two instructions is the faster. An ISA
 // measures its choices when it is first selected, except those that its name fixes: `avx512:dot=bf16`.
-enum { MAX_CHOICES = 20, UNDECIDED = -1, NEVER = 1 << 20 };
+enum { MAX_CHOICES = TYPE_COUNT + KV_TYPE_COUNT, UNDECIDED = -1, NEVER = 1 << 20 };
 
 struct isa_choice {
     const char *name;

@@ -1,6 +1,7 @@
 // Quantises activations to the int8 chunks that quantised weights multiply, and reads their group sums.
 #pragma once
 
+#include "kernels/vector/codebook.h"
 #include "kernels/vector/math.h"
 
 // Sums each group of the chunk's integers, which `rounded` holds as floats.
@@ -56,6 +57,7 @@ KERNEL(quantise_activations, enum tensor_type id, const float *values, int colum
             quantise_chunk(SUPER_BLOCK, type, values + first, CHUNK, chunk);
         else
             quantise_chunk(SMALL_BLOCK, type, values + first, columns - first, chunk);
+        if (has_codebook(type)) transpose_values(chunk);
     }
 }
 

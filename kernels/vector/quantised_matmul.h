@@ -41,7 +41,7 @@ INLINE void unpack_block_scales(struct type_traits type, const uint8_t *block, i
     int groups = type.block / type.group;
     UNROLL
     for (int vector = 0; vector < TILE_VECTORS; vector++, row += LANES) {
-        if (scales_in_integers(type)) to->block_scales[vector] = load_f16(block + 2 * row);
+        if (scales_in_integers(type)) to->block_scales[vector] = block_scale(type, block, row);
         UNROLL
         for (int group = 0; group < groups; group++)
             to->scales[index + group][vector] = scales_in_integers(type)
@@ -58,8 +58,14 @@ INLINE void unpack_span(struct type_traits type, const uint8_t *weights, int row
                         tile_words *quants, struct unpacked_rows *to) {
     const uint8_t *block = block_of_span(type, weights, span);
     if (!has_super_blocks(type)) unpack_block_scales(type, block, row, span, to);
+    u32x decoded[TILE_VECTORS][SPAN_QUADS];
+    FOR_VECTORS (vector)
+        if (has_codebook(type))
+            decode_span(type, block + (row + vector * LANES) * WORD_BYTES, span, decoded[vector]);
     FOR_TILE (quad, SPAN_QUADS, vector)
-        quants[quad][vector] = unpack_quants(type, weights, row + vector * LANES, span, quad, 0);
+        quants[quad][vector] = has_codebook(type)
+                                   ? decoded[vector][quad]
+                                   : unpack_quants(type, weights, row + vector * LANES, span, quad, 0);
 }
 
 // XOR with the mask turns an activation x into -x - 1, not -x. So each sum starts from the total of the
@@ -198,7 +204,8 @@ INLINE void gemm_tile(int tokens, struct type_traits type, const struct k_panel 
     for (int group = 0, groups = SPAN / type.group; group < k_panel->columns / type.group; group++) {
         if (group % groups == 0) {
             prefetch_span(tiles);
-            if (tiles->first == 0) expand_span(type, k_panel->weights, row, group / groups, weights);
+            if (tiles->first == 0 && !has_codebook(type))
+                expand_span(type, k_panel->weights, row, group / groups, weights);
         }
         add_group(tokens, type, weights, weights->quants + group * (type.group / QUAD), splits_signs(type),
                   group, chunks, sums);
@@ -222,11 +229,11 @@ INLINE void quantised_matmul(struct type_traits type, const struct k_panel *k_pa
 
 #define DEFINE_MATMUL(type, name, ...)                                                                       \
     KERNEL(matmul_##name, const struct k_panel *k_panel) { quantised_matmul(type_traits[type], k_panel); }
-QUANTISED_TYPES(DEFINE_MATMUL)
+PLAIN_TYPES(DEFINE_MATMUL)
 
 KERNEL(matmul_quantised, const struct matmul *job) {
 
-    static k_panel_kernel *const kernels[TYPE_COUNT] = { QUANTISED_TYPES(MATMUL_OF) };
+    static k_panel_kernel *const kernels[TYPE_COUNT] = {PLAIN_TYPES(MATMUL_OF)};
     walk_panels(job, kernels[job->type]);
 }
 
@@ -234,6 +241,6 @@ static inline void install_quantised_matmuls(struct kernels *kernels) {
     for (int type = 0; type < TYPE_COUNT; type++) {
         if (!is_quantised(type_traits[type])) continue;
         kernels->quantise[type] = quantise_activations;
-        kernels->matmul[type] = matmul_quantised;
+        if (!has_codebook(type_traits[type])) kernels->matmul[type] = matmul_quantised;
     }
 }

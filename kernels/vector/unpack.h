@@ -2,7 +2,7 @@
 // ISA gets its quants and scales here. With a constant type each of these is a few shifts and masks.
 #pragma once
 
-#include "kernels/vector/isa.h"
+#include "kernels/vector/codebook.h"
 
 INLINE u32x unpack_codes(int bits, const uint8_t *lines, int quad) {
     u32x codes = {0};
@@ -24,8 +24,8 @@ INLINE u32x unpack_codes(int bits, const uint8_t *lines, int quad) {
     return codes;
 }
 
-// The quants less `zero` of quad 0 to 7 of a span of the chunk at `weights`, for the rows from `row`. This is
-// the one place where vector code depends on a type's encoding.
+// The quants less `zero` of quad 0 to 7 of a span of the chunk at `weights`, for the rows from `row`. The
+// i-quants are decoded only by whole spans.
 INLINE u32x unpack_quants(struct type_traits type, const uint8_t *weights, int row, int span, int quad,
                           int zero) {
     typedef uint8_t table_bytes __attribute__((vector_size(16), aligned(1), may_alias));
@@ -37,20 +37,37 @@ INLINE u32x unpack_quants(struct type_traits type, const uint8_t *weights, int r
     return look_up_bytes(zero ? (const uint8_t *)&table : type.table, codes);
 }
 
+INLINE void unpack_span_quants(struct type_traits type, const uint8_t *weights, int row, int span, int zero,
+                               u32x quants[SPAN_QUADS]) {
+    if (has_codebook(type)) decode_span(type, weights + row * WORD_BYTES, span, quants);
+    UNROLL
+    for (int quad = 0; quad < SPAN_QUADS; quad++)
+        quants[quad] = has_codebook(type) ? (u32x)((u8x)quants[quad] - (uint8_t)zero)
+                                          : unpack_quants(type, weights, row, span, quad, zero);
+}
+
 // The word in which subscales 2 * pair and 2 * pair + 1 start, or that `lines_on` lines after it.
 INLINE u32x subscale_words(struct type_traits type, const uint8_t *block, int row, int pair, int lines_on) {
     int line = pair * type.scale_bits / 16 + lines_on;
-    return load_words(block + subscales_offset(type) + line * LINE_BYTES + row * WORD_BYTES);
+    const uint8_t *start = block + subscales_offset(type) + line * LINE_BYTES;
+    if (!is_short_line(type, line)) return load_words(start + row * WORD_BYTES);
+    return select_bits(0xffff, (u32x)load_int8(start + row), (u32x)load_int8(start + PANEL_ROWS + row) << 16);
 }
 
 INLINE u32x unpack_subscale_pair(struct type_traits type, const uint8_t *block, int row, int pair) {
     int shift = pair * type.scale_bits % 16, here = MIN(type.scale_bits, 16 - shift);
     uint32_t all = ((1U << type.scale_bits) - 1) * 0x10001, low = ((1U << here) - 1) * 0x10001;
     u32x pairs = subscale_words(type, block, row, pair, 0) >> shift & low;
-    return low == all ? pairs : pairs | (subscale_words(type, block, row, pair, 1) << here & (all ^ low));
+    if (low != all) pairs |= subscale_words(type, block, row, pair, 1) << here & (all ^ low);
+    return has_codebook(type) ? pairs << 1 | 0x10001 : pairs;
 }
 
 INLINE i32x unpack_subscale(struct type_traits type, const uint8_t *block, int row, int index) {
+    if (has_spare_subscales(type))
+        return (i32x)((load_words(block + signs_offset(type, index) + row * WORD_BYTES) >>
+                           (SPARE_SUBSCALE_SHIFT - 1) &
+                       30) |
+                      1);
     u32x pairs = unpack_subscale_pair(type, block, row, index / 2);
     return (i32x)(index % 2 ? pairs >> 16 : pairs & 0xffff);
 }
@@ -62,10 +79,15 @@ INLINE void unpack_minimum_pairs(struct type_traits type, const uint8_t *block, 
         pairs[pair] = unpack_subscale_pair(type, block, row, count + pair);
 }
 
+// What scales all of a block, from its f16.
+INLINE f32x block_scale(struct type_traits type, const uint8_t *block, int row) {
+    return load_f16(block + 2 * row) * (has_codebook(type) ? type.codebook->factor : 1);
+}
+
 // What multiplies the quants of a group. MXFP4 stores the exponent of a float.
 INLINE f32x unpack_scale(struct type_traits type, const uint8_t *block, int row, int group) {
     if (scale_bytes(type) == 1) return (f32x)((u32x)load_int8(block + row) << 24 >> 1) * 0.5F;
-    f32x scale = load_f16(block + 2 * row);
+    f32x scale = block_scale(type, block, row);
     return has_super_blocks(type)
                ? scale * to_floats(unpack_subscale(type, block, row, group) - type.scale_zero)
                : scale;
@@ -86,9 +108,7 @@ INLINE f32x unpack_minimum(struct type_traits type, const uint8_t *block, int ro
     return load_f16(block + minimums_offset(type) + 2 * row);
 }
 
-// The f16 that scales all of a super-block, and a group's subscales: of that scale, and of the minimum.
-INLINE f32x super_block_scale(const uint8_t *block, int row) { return load_f16(block + 2 * row); }
-
+// A group's subscales: of the super-block's scale, and of its minimum.
 INLINE u32x group_scale(struct type_traits type, const uint8_t *block, int row, int group) {
     return (u32x)(unpack_subscale(type, block, row, group) - type.scale_zero);
 }

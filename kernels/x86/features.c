@@ -36,7 +36,8 @@ static struct x86_features detect(void) {
     has.avx512 = has.avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                  __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
     has.avx512_bf16 = has.avx512 && __builtin_cpu_supports("avx512bf16");
-    has.amx = has.avx512_bf16 && has_tiles();
+    has.avx512_vbmi = has.avx512 && __builtin_cpu_supports("avx512vbmi");
+    has.amx = has.avx512_bf16 && has.avx512_vbmi && has_tiles();
     return has;
 }
 

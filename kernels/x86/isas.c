@@ -44,6 +44,7 @@ static bool try_avx512(struct kernels *kernels, struct peaks *peaks) {
     struct x86_features has = x86_features();
     if (!has.avx512) return false;
     install_avx512(kernels);
+    if (has.avx512_vbmi) install_avx512vbmi(kernels);
     *peaks = (struct peaks){.isa = "avx512",
                             .int8_operations = 128,
                             .read = peak_read_avx512,

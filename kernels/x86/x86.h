@@ -8,7 +8,7 @@ struct x86_features {
     bool avx2; // with FMA and F16C
     bool avx_vnni;
     bool avx512; // with BW, DQ, VL and VNNI
-    bool avx512_bf16;
+    bool avx512_bf16, avx512_vbmi;
     bool amx; // int8 and bf16 tiles of the shape that the kernels use, whatever the OS says
 };
 
@@ -20,7 +20,7 @@ bool x86_request_tiles(void);
 // avx2 and avx512 each fill a table. The rest override parts of the one that they are named after or, for
 // amx, of avx512bf16.
 installer install_avx2, install_avx2_int16, install_avxvnni, install_avxvnni_int16;
-installer install_avx512, install_avx512bf16, install_amx_matmuls, install_amx_attention;
+installer install_avx512, install_avx512bf16, install_avx512vbmi, install_amx_matmuls, install_amx_attention;
 
 read_loop peak_read_avx2, peak_read_avx512;
 arithmetic_loop peak_int8_avx2, peak_int16_avx2, peak_fp32_avx2, peak_int8_avxvnni, peak_int16_avxvnni;

@@ -111,7 +111,7 @@ static struct weights_case extreme_weights(enum tensor_type type) {
         if (type == TYPE_MXFP4)
             *block = 127;
         else
-            write_u16(block + traits.scale_at, f16_bits(1));
+            write_block_scale(type, f16_bits(1), block);
     }
     return pack_weights(type, stored, ROWS, traits.block);
 }

@@ -8,7 +8,7 @@
 // Small quants stay unsigned, and their zero comes off once a group, by the token's bias. Quants from a table
 // come out signed at no cost.
 INLINE bool needs_bias(struct type_traits type) {
-    return type.zero && type.encoding == ENCODING_LINEAR && type.bits < 8;
+    return type.zero && type.encoding != ENCODING_TABLE && type.bits < 8;
 }
 
 INLINE void dot_group(int tokens, struct type_traits type, const uint8_t *weights, int row, int span,
@@ -16,12 +16,18 @@ INLINE void dot_group(int tokens, struct type_traits type, const uint8_t *weight
     int quads = type.group / QUAD, group = span * (SPAN / type.group) + part;
     FOR_TILE (token, tokens, vector)
         dots[token][vector] = needs_bias(type) ? splat_word(&chunks[token].biases[group]) : (u32x){0};
+    u32x decoded[TILE_VECTORS][SPAN_QUADS]; // the compiler drops what another part uses
+    FOR_VECTORS (vector)
+        if (has_codebook(type))
+            decode_span(type, weights + (row + vector * LANES) * WORD_BYTES, span, decoded[vector]);
     UNROLL
     for (int first = part * quads; first < (part + 1) * quads; first += 2) {
         tile_words quants[2];
         FOR_TILE (step, 2, vector)
-            quants[step][vector] = unpack_quants(type, weights, row + vector * LANES, span, first + step,
-                                                 needs_bias(type) ? 0 : type.zero);
+            quants[step][vector] = has_codebook(type)
+                                       ? decoded[vector][first + step]
+                                       : unpack_quants(type, weights, row + vector * LANES, span,
+                                                       first + step, needs_bias(type) ? 0 : type.zero);
         add_quads(2, tokens, dots, quants, chunks->values + span * SPAN + first * QUAD, sizeof *chunks);
     }
 }
@@ -86,7 +92,7 @@ INLINE void gemv_super_block(int tokens, struct type_traits type, const struct k
     }
     FOR_TILE (token, tokens, vector)
         totals[token][vector] += to_floats((i32x)sums[token][vector]) *
-                                 super_block_scale(k_panel->weights, row + vector * LANES) *
+                                 block_scale(type, k_panel->weights, row + vector * LANES) *
                                  chunks[token].scales[0];
 }
 

@@ -78,6 +78,7 @@ KERNEL(quantise_activations, enum tensor_type id, const float *values, int colum
             quantise_block(SUPER_BLOCK, type, values + first, 0, chunk);
         else
             quantise_block(SMALL_BLOCK, type, values + first, first % CHUNK, chunk);
+        if (has_codebook(type)) transpose_values(chunk);
     }
 }
 

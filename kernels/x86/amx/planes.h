@@ -16,8 +16,6 @@
 
 enum { HALVES = PANEL_ROWS / LANES };
 
-typedef uint16_t u16x __attribute__((vector_size(VECTOR_BYTES)));
-
 // Half of a panel's rows.
 struct planes {
     u32x lines[CHUNK / QUAD][SIDES];
@@ -63,7 +61,7 @@ INLINE void fold_signed(struct type_traits type, u32x quants, i32x scale, u32x l
 INLINE void expand_subscales(struct type_traits type, const uint8_t *block, int row, i32x *subscales,
                              struct planes *to) {
     int groups = CHUNK / type.group;
-    to->scales[0] = load_f16(block + 2 * row) * (float)plane_sign(type);
+    to->scales[0] = block_scale(type, block, row) * (float)plane_sign(type);
     to->scales[1] = to->scales[0] * (float)(1 << low_plane_bits(type));
     UNROLL
     for (int group = 0; group < groups; group++)
@@ -75,15 +73,16 @@ INLINE void expand_subscales(struct type_traits type, const uint8_t *block, int 
 
 INLINE void expand_super_block_span(struct type_traits type, const uint8_t *block, int row, int span,
                                     const i32x *subscales, struct planes *to) {
+    u32x quants[SPAN_QUADS];
+    unpack_span_quants(type, block, row, span, 0, quants);
     UNROLL
     for (int quad = 0; quad < SPAN_QUADS; quad++) {
-        u32x quants = unpack_quants(type, block, row, span, quad, 0),
-             *line = to->lines[span * SPAN_QUADS + quad];
+        u32x *line = to->lines[span * SPAN_QUADS + quad];
         i32x scale = subscales[span * (SPAN / type.group) + quad * QUAD / type.group];
         if (has_minimum(type))
-            fold_unsigned(type, quants, scale, line);
+            fold_unsigned(type, quants[quad], scale, line);
         else
-            fold_signed(type, quants, scale, line);
+            fold_signed(type, quants[quad], scale, line);
     }
 }
 

@@ -6,7 +6,9 @@
 // thus multiplied twice.
 #pragma once
 
+#define PERMUTES_BYTES true
 #include "kernels/x86/avx512bf16/vector.h"
+#include "kernels/x86/avx512vbmi/vector.h"
 #include "kernels/x86/x86.h"
 
 enum { STRIPE = 16, STEP_LINES = 16, SIDES = 2, LINE_STRIDE = SIDES * VECTOR_BYTES };

@@ -199,13 +199,13 @@ _Static_assert(AVX2_GEMV_TOKENS == 2, "each count of tokens is compiled below");
     }
 #define DEFINE_QUANTISED_GEMV(type, name, ...) DEFINE_GEMV(name, gemv_quantised, type_traits[type])
 #define DEFINE_FLOAT_GEMV(type, name, ...) DEFINE_GEMV(name, gemv_floats, type)
-QUANTISED_TYPES(DEFINE_QUANTISED_GEMV)
+PLAIN_TYPES(DEFINE_QUANTISED_GEMV)
 FLOAT_TYPES(DEFINE_FLOAT_GEMV)
 
 // The shared kernels keep their branches for one and two tokens, which never run here. Without them gcc 12
 // allocates registers worse for three and four: up to 13% more cycles in llvm-mca's model of Zen 3.
 KERNEL(gemv_or_gemm, const struct matmul *job) {
-    static gemv_kernel *const kernels[TYPE_COUNT] = { TENSOR_TYPES(GEMV_OF) };
+    static gemv_kernel *const kernels[TYPE_COUNT] = { FLOAT_TYPES(GEMV_OF) PLAIN_TYPES(GEMV_OF) };
     if (job->tokens <= AVX2_GEMV_TOKENS)
         walk_streams(job, kernels[job->type]);
     else

@@ -5,6 +5,7 @@
 #include "kernels/vector/attention_tiles.h"
 
 #include "kernels/vector/attention.h"
+#include "kernels/vector/codebook_matmul.h"
 #include "kernels/vector/peaks.h"
 #include "kernels/vector/rows.h"
 #include "kernels/x86/avx2/gemv.h"
@@ -46,10 +47,11 @@ KERNEL(quantise_with_int16_biases, enum tensor_type id, const float *values, int
 void install_avx2(struct kernels *kernels) {
     install_rows(kernels);
     install_quantised_matmuls(kernels);
+    install_codebook_matmuls(kernels);
     install_float_matmuls(kernels);
     install_attention(kernels);
     for (int type = 0; type < TYPE_COUNT; type++) {
-        kernels->matmul[type] = gemv_or_gemm;
+        if (!has_codebook(type_traits[type])) kernels->matmul[type] = gemv_or_gemm;
         if (type_traits[type].zero && dot_bits(type_traits[type]) <= 4)
             kernels->quantise[type] = quantise_with_int16_biases;
     }

@@ -5,6 +5,7 @@
 #include "kernels/vector/attention_tiles.h"
 
 #include "kernels/vector/attention.h"
+#include "kernels/vector/codebook_matmul.h"
 #include "kernels/vector/float_matmul.h"
 #include "kernels/vector/peaks.h"
 #include "kernels/vector/quantised_matmul.h"
@@ -14,6 +15,7 @@
 void install_avx512(struct kernels *kernels) {
     install_rows(kernels);
     install_quantised_matmuls(kernels);
+    install_codebook_matmuls(kernels);
     install_float_matmuls(kernels);
     install_attention(kernels);
 }

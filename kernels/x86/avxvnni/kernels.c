@@ -5,12 +5,14 @@
 #include "kernels/vector/attention_tiles.h"
 
 #include "kernels/vector/attention.h"
+#include "kernels/vector/codebook_matmul.h"
 #include "kernels/vector/peaks.h"
 #include "kernels/vector/quantised_matmul.h"
 #include "kernels/x86/x86.h"
 
 void install_avxvnni(struct kernels *kernels) {
     install_quantised_matmuls(kernels);
+    install_codebook_matmuls(kernels);
     install_attention(kernels);
 }
 

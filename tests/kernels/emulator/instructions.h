@@ -84,6 +84,7 @@ static inline __m512i emulated_broadcast_i32x8(__m256i values) {
 
 #undef _mm512_cvtps_ph // a macro of the compiler's when it does not optimise
 #define _mm512_cvtps_ph(values, rounding) emulated_cvtps_ph(values)
+#define _knot_mask64(mask) (~(mask))
 #define _mm512_cvtph_ps emulated_cvtph_ps
 #define _mm512_cvtps_epi32 emulated_cvtps_epi32
 #define _mm512_cvtne2ps_pbh emulated_cvtne2ps_pbh
