@@ -14,9 +14,7 @@ static struct text_list all_names(const char *(*name_at)(int)) {
 
 // ---- Quantisations
 
-static bool is_quant(const char *name) {
-    return text_list_find(all_names(catalogue_quantisation_at), name) >= 0 || recipe_proxy(name).recipe;
-}
+static bool is_quant(const char *name) { return recipe_named(name) || recipe_proxy(name).recipe; }
 
 bool quant_read(const char *text, const char **quant, struct error *error) {
     *quant = model_id_parse(kept_text("model %s", text)).quant;

@@ -147,8 +147,7 @@ static bool write_header(const json_t *entry, const struct quant_recipe *recipe,
 }
 
 static const struct quant_recipe *find_recipe(const char *name, struct error *error) {
-    for (int index = 0; recipe_at(index); index++)
-        if (strcasecmp(recipe_at(index)->name, name) == 0) return recipe_at(index);
+    if (recipe_named(name)) return recipe_with_choices(recipe_named(name), name, error);
     fail_listing(error, "quantisation", name, catalogue_quantisation_at);
     return NULL;
 }

@@ -108,3 +108,8 @@ bool catalogue_header(const char *name, int layers, uint8_t **header, size_t *si
 // `layers` is the whole model's count, so that a model cut short keeps its layers' types.
 enum tensor_type recipe_type(const struct quant_recipe *recipe, const struct hparams *hparams, int layers,
                              enum role role, int layer);
+
+// `recipe` with the types that `text` chooses after its name, as in q8_0+experts=iq2_xs+output=q6_k. It is
+// kept.
+const struct quant_recipe *recipe_with_choices(const struct quant_recipe *recipe, const char *text,
+                                               struct error *error);

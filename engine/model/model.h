@@ -257,21 +257,28 @@ bool is_catalogue_name(const char *name);
 
 enum recipe_rule {
     RECIPE_PLAIN,
-    RECIPE_SMALL,     // q4_k_s: the first value and down matrices are raised
-    RECIPE_MEDIUM,    // q4_k_m, q5_k_m: half of them are
-    RECIPE_LOW_BIT,   // q2_k, q3_k_m: all of them are, and the attention output
-    RECIPE_NONLINEAR, // iq4_nl, iq4_xs: the first down matrices are, and values that many heads share
-    RECIPE_EXPERTS,   // mxfp4: `base` is for the experts alone
+    RECIPE_SMALL,        // q4_k_s: the first value and down matrices are raised
+    RECIPE_MEDIUM,       // q4_k_m, q5_k_m: half of them are
+    RECIPE_LOW_BIT,      // q2_k, q3_k_m: all of them are, and the attention output
+    RECIPE_NONLINEAR,    // iq4_nl, iq4_xs: the first down matrices are, and values that many heads share
+    RECIPE_EXPERTS,      // mxfp4: `base` is for the experts alone
+    RECIPE_I_QUANT,      // iq1_s to iq3_m: the first down matrices are raised, and most values are Q4_K
+    RECIPE_I_QUANT_LEAN, // iq3_xs: the same, but the middle layers' gate and up matrices are IQ3_XXS
 };
 
 struct quant_recipe {
     const char *name;
     enum tensor_type base, raised;
     enum recipe_rule rule;
+    enum tensor_type exceptions[ROLE_COUNT]; // to the rule; TYPE_F32 is none
+    bool is_chosen[ROLE_COUNT];              // the user named this exception, and no rule changes it
 };
 
 // NULL past the last.
 const struct quant_recipe *recipe_at(int index);
+
+// The recipe whose name `text` starts with, before any "+ROLE=TYPE"; NULL if there is none.
+const struct quant_recipe *recipe_named(const char *text);
 
 // For sizing a quantisation that the engine cannot run: the recipe that its dense part resembles, and the
 // bits for a weight of such files, or 0 where they are the recipe's.
@@ -280,8 +287,7 @@ struct recipe_proxy {
     double bits;
 };
 
-// `recipe` is NULL for a name that is a recipe itself, or unknown. "UD-" before it and "_R4" after are passed
-// over.
+// `recipe` is NULL for a name that is a recipe itself, or unknown. "_R4" after a name is passed over.
 struct recipe_proxy recipe_proxy(const char *name);
 
 // ---- The weights of catalogue models: finite, of a trained model's magnitude, and the same every time.

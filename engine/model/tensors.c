@@ -107,6 +107,9 @@ static const struct gguf_tensor *take(struct binder *binder, struct tensor_name 
 static bool check_stored(struct binder *binder, const struct gguf_tensor *stored, struct extent extent) {
     const uint64_t *sizes = stored->dimensions;
     enum tensor_type type = stored_type(stored);
+    if (type == TYPE_COUNT && unsupported_type_name(stored->type_id))
+        return FAIL(binder->error, STATUS_BAD_INPUT, "tensor '%s' has the unsupported tensor type %s",
+                    stored->name, unsupported_type_name(stored->type_id));
     if (type == TYPE_COUNT)
         return FAIL(binder->error, STATUS_BAD_INPUT, "tensor '%s' has the unsupported tensor type %d",
                     stored->name, stored->type_id);

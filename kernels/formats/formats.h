@@ -147,6 +147,9 @@ enum tensor_type { TENSOR_TYPES(TYPE_ENUMERATOR) TYPE_COUNT };
 static const struct type_traits type_traits[TYPE_COUNT] = {TENSOR_TYPES(TYPE_TRAITS)};
 // clang-format on
 
+// The name of a GGUF type that has no row above; NULL if even that is unknown.
+const char *unsupported_type_name(int gguf_id);
+
 static inline bool is_quantised(struct type_traits type) { return type.encoding != ENCODING_FLOAT; }
 static inline bool has_minimum(struct type_traits type) { return is_quantised(type) && type.zero == 0; }
 INLINE bool has_codebook(struct type_traits type) { return type.encoding == ENCODING_CODEBOOK; }

@@ -4,8 +4,9 @@
 
 #include "results/record/record.h"
 
-#define QUANT                                                                                                \
-    "(ud-)?([it]?q[1-8]([-_]([0-9]|[a-z]{1,3}|r[0-9]+))*|b?f16|f32|mxfp4(_moe)?|fp(8|16|32)|int[48]|w8a8|awq)"
+#define QUANT                                                                                                  \
+    "(ud-)?([it]?q[1-8]([-_]([0-9]|[a-z]{1,3}|r[0-9]+))*|b?f16|f32|mxfp4(_moe)?|fp(8|16|32)|int[48]|w8a8|awq)" \
+    "(\\+[a-z0-9_]+=[a-z0-9_]+)*"
 
 // Cuts off the ending that the pattern matches, and returns it; NULL where there is none.
 static const char *cut_ending(char *text, const char *pattern) {

@@ -65,6 +65,31 @@ static void recipes_give_the_sizes_of_real_files(void **state) {
     }
 }
 
+static void roles_take_the_types_that_are_chosen(void **state) {
+    (void)state;
+    static const struct {
+        const char *name, *tensor;
+        enum tensor_type type;
+    } cases[] = {
+        {"qwen3-30b-a3b:q8_0+experts=iq2_xs", "blk.1.ffn_down_exps.weight", TYPE_IQ2_XS},
+        {"qwen3-30b-a3b:q8_0+experts=iq2_xs", "blk.1.attn_q.weight", TYPE_Q8_0},
+        {"qwen3-30b-a3b:q8_0+experts=iq2_xs+ffn_up_exps=F32", "blk.1.ffn_up_exps.weight", TYPE_F32},
+        {"qwen3-30b-a3b:ud-q2_k_xl", "blk.1.ffn_down_exps.weight", TYPE_IQ3_XXS},
+        {"gemma-2b:ud-q2_k_xl", "blk.1.ffn_up.weight", TYPE_IQ2_XS},
+        {"gpt-oss-20b:q4_x", "blk.1.ffn_up_exps.weight", TYPE_MXFP4},
+        {"gpt-oss-20b:q8_0+experts=iq1_s", "blk.1.ffn_up_exps.weight", TYPE_IQ4_NL}, // 2880 columns
+    };
+    for (int index = 0; index < COUNT_OF(cases); index++) {
+        struct model *model = open_or_fail(cases[index].name);
+        assert_int_equal(stored_type(gguf_find_tensor(model->gguf, cases[index].tensor)), cases[index].type);
+        model_close(model);
+    }
+    assert_null(model_open("qwen3-30b-a3b:q8_0+expert=iq2_xs", 0, &error));
+    assert_contains(error.message, "unknown role 'expert'");
+    assert_null(model_open("qwen3-30b-a3b:q8_0+experts=iq2_kt", 0, &error));
+    assert_contains(error.message, "unknown tensor type 'iq2_kt'");
+}
+
 static void the_breakdown_adds_up_to_the_work(void **state) {
     (void)state;
     struct model *model = open_or_fail("deepseek-v3:q4_k_m");
@@ -148,6 +173,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parameter_counts_equal_the_reference),
         cmocka_unit_test(recipes_give_the_sizes_of_real_files),
+        cmocka_unit_test(roles_take_the_types_that_are_chosen),
         cmocka_unit_test(the_breakdown_adds_up_to_the_work),
         cmocka_unit_test(every_model_opens_in_every_quantisation),
         cmocka_unit_test(a_config_may_change_a_built_in_model),

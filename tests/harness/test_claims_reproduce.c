@@ -72,7 +72,7 @@ static void every_difference_is_found(void **state) {
     assert_differs_in(AFTER(run->kv = "q4_0"), "not q4_0");
     assert_differs_in(AFTER(match.claim.mtp = "yes"), "no speculative decoding");
     assert_differs_in(AFTER(match.claim.gpu_offload = "yes"), "no GPU");
-    assert_differs_in(AFTER(run->model = "smollm2-135m:iq2_xxs"), "stood in");
+    assert_differs_in(AFTER(run->model = "smollm2-135m:iq2_ks"), "stood in");
     assert_differs_in(AFTER(machine->cpu = "AMD EPYC 9355 32-Core Processor"), "not EPYC 9175F");
     assert_differs_in(AFTER(run->cpu = "Graviton4", machine->microarchitecture = "neoverse-v2",
                             machine->machine_cores = 72),

@@ -39,7 +39,8 @@ def quantise(values: np.ndarray, kind: gguf.GGMLQuantizationType) -> np.ndarray:
     packed = np.empty((rows, columns // block * block_bytes), np.uint8)
     sizes = map(ctypes.c_int64, (0, rows, columns))
     ggml = ctypes.CDLL(str(BINARIES / "libggml-base.so"))
-    ggml.ggml_quantize_chunk(int(kind), values.ctypes, packed.ctypes, *sizes, None)
+    importance = np.ones(columns, np.float32).ctypes if ggml.ggml_quantize_requires_imatrix(int(kind)) & 1 else None
+    ggml.ggml_quantize_chunk(int(kind), values.ctypes, packed.ctypes, *sizes, importance)
     return packed
 
 
