@@ -84,7 +84,7 @@ static void offer(struct merger *merger, int left) {
     const struct symbol *first = &merger->symbols[left], *second = next_symbol(merger, left);
     if (!second) return;
     int length = first->length + second->length;
-    if (vocabulary->is_sentencepiece) {
+    if (!vocabulary->lists_merges) {
         int32_t token = vocabulary_find(vocabulary, (struct gguf_string){merger->word.text + left, length});
         if (token != NO_TOKEN)
             push(merger, (struct pending_merge){-vocabulary->scores[token], left, length, token});

@@ -26,8 +26,8 @@ struct split_rules {
 // complements so that `excluded` can be taken out.
 #define UPPER(excluded) "[^\\p{Ll}\\p{N}\\p{P}\\p{S}\\p{Z}\\p{C}" excluded "]"
 #define LOWER(excluded) "[^\\p{Lu}\\p{Lt}\\p{N}\\p{P}\\p{S}\\p{Z}\\p{C}" excluded "]"
-#define CASED_WORDS(excluded) LEAD UPPER(excluded) "*" LOWER(excluded) "+" CONTRACTION "?|" \
-                              LEAD UPPER(excluded) "+" LOWER(excluded) "*" CONTRACTION "?"
+#define CASED_WORDS(excluded, ending) LEAD UPPER(excluded) "*" LOWER(excluded) "+" ending "|" \
+                                      LEAD UPPER(excluded) "+" LOWER(excluded) "*" ending
 
 // The Han script. From PCRE2 10.40 on, \p{Han} also takes in CJK punctuation.
 #define HAN "\\x{2e80}-\\x{2fd5}\\x{3005}\\x{3007}\\x{3021}-\\x{3029}\\x{3038}-\\x{303b}\\x{3400}-\\x{4dbf}" \
@@ -43,14 +43,18 @@ static const struct split_rules families[] = {
     {.names = {"smollm", "refact", "starcoder"}, .patterns = {"\\p{N}", GPT2}}, // Granite 3 is "refact"
     {.names = {"llama-bpe", "llama3", "llama-v3"}, .patterns = {GPT4("\\p{N}{1,3}")},
      .whole_words = true, .adds_begin = true},
-    {.names = {"glm4"}, .patterns = {GPT4("\\p{N}{1,3}")}, .whole_words = true},
+    {.names = {"glm4", "glm5"}, .patterns = {GPT4("\\p{N}{1,3}")}, .whole_words = true},
     {.names = {"chatglm-bpe", "dbrx"}, .patterns = {GPT4("\\p{N}{1,3}")}},
     {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {GPT4("\\p{N}")}},
+    {.names = {"qwen35"},
+     .patterns = {CONTRACTION "|" LEAD "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" SPACES}},
+    {.names = {"tekken", "pixtral"}, .patterns = {CASED_WORDS("", "") "|\\p{N}|" SYMBOLS "[\\r\\n/]*|" SPACES},
+     .whole_words = true, .adds_begin = true},
     {.names = {"gpt-4o", "minimax-m2"},
-     .patterns = {CASED_WORDS("") "|\\p{N}{1,3}|" SYMBOLS "[\\r\\n/]*|" SPACES}},
+     .patterns = {CASED_WORDS("", CONTRACTION "?") "|\\p{N}{1,3}|" SYMBOLS "[\\r\\n/]*|" SPACES}},
     {.names = {"kimi-k2"},
-     .patterns = {"[" HAN "]+|" CASED_WORDS(HAN) "|\\p{N}{1,3}|" SYMBOLS "[\\r\\n]*|" SPACES}},
-    {.names = {"deepseek-v3"},
+     .patterns = {"[" HAN "]+|" CASED_WORDS(HAN, CONTRACTION "?") "|\\p{N}{1,3}|" SYMBOLS "[\\r\\n]*|" SPACES}},
+    {.names = {"deepseek-v3", "joyai-llm"},
      .patterns = {"\\p{N}{1,3}", "[\\x{4e00}-\\x{9fa5}\\x{3040}-\\x{30ff}]+",
                   "[!-/:-@\\[-`{-~][A-Za-z]+|[^\\r\\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+|"
                   " ?[\\p{P}\\p{S}]+[\\r\\n]*|" SPACES}},

@@ -8,7 +8,8 @@
 
 // Tokens that end a turn in chat models whose header names only the end of the text.
 static const char *const turn_ends[] = {"<|im_end|>", "<|eot_id|>",    "<|endoftext|>",
-                                        "<|return|>", "<end_of_turn>", "<|end_of_text|>"};
+                                        "<|return|>", "<end_of_turn>", "<|end_of_text|>",
+                                        "<turn|>",    "<eos>",         "[e~["};
 static const char *const end_keys[] = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                                        "tokenizer.ggml.eom_token_id"};
 
@@ -42,11 +43,12 @@ static void read_conventions(const struct gguf *gguf, struct tokenizer *tokenize
     bool pieces = vocabulary->is_sentencepiece;
     bool is_phi3 = gguf_string_equals(gguf_text(gguf_find(gguf, "general.architecture")), "phi3");
     bool adds_begin = pieces || pre_tokenizer_adds_begin(tokenizer->pre);
+    bool is_gemma4 = pieces && vocabulary->lists_merges; // whose first files wrongly ask for no first token
     tokenizer->begin =
-        gguf_number_or(gguf, "tokenizer.ggml.add_bos_token", adds_begin) != 0
+        is_gemma4 || gguf_number_or(gguf, "tokenizer.ggml.add_bos_token", adds_begin) != 0
             ? token_or(gguf, "tokenizer.ggml.bos_token_id", pieces ? 1 : NO_TOKEN, vocabulary->count)
             : NO_TOKEN;
-    tokenizer->prefixes_space = gguf_number_or(gguf, "tokenizer.ggml.add_space_prefix", true) != 0;
+    tokenizer->prefixes_space = gguf_number_or(gguf, "tokenizer.ggml.add_space_prefix", !is_gemma4) != 0;
     tokenizer->strips_after_specials = pieces && is_phi3;
     int32_t *end = tokenizer->ends;
     for (int index = 0; index < COUNT_OF(end_keys); index++)

@@ -135,7 +135,7 @@ static void add_merge(struct vocabulary *vocabulary, struct gguf_string merge, i
     if (!entry->key) *entry = (struct pair_entry){pair_key(left, right), rank, token};
 }
 
-static bool index_bpe(const struct gguf *gguf, struct vocabulary *vocabulary, struct error *error) {
+static bool index_merges(const struct gguf *gguf, struct vocabulary *vocabulary, struct error *error) {
     const struct gguf_value *merges = gguf_find(gguf, "tokenizer.ggml.merges");
     if (!merges || merges->kind != GGUF_STRING)
         return FAIL(error, STATUS_BAD_INPUT, "tokenizer.ggml.merges is not a list of strings");
@@ -143,10 +143,13 @@ static bool index_bpe(const struct gguf *gguf, struct vocabulary *vocabulary, st
     const uint8_t *cursor = merges->data;
     for (int rank = 0; rank < (int)merges->count; rank++)
         add_merge(vocabulary, gguf_next_string(&cursor), rank);
+    return true;
+}
+
+static void index_bytes(struct vocabulary *vocabulary) {
     for (int byte = 0; byte < 256; byte++)
         vocabulary->byte_tokens[byte] =
             vocabulary_find_bytes(vocabulary, (struct gguf_string){&(char){(char)byte}, 1});
-    return true;
 }
 
 static void index_sentencepiece(struct vocabulary *vocabulary) {
@@ -213,14 +216,15 @@ bool vocabulary_read(const struct gguf *gguf, struct vocabulary *vocabulary, str
     if (model.length == 0 || gguf_string_equals(model, "no_vocab") || gguf_string_equals(model, "none"))
         return FAIL(error, STATUS_BAD_INPUT,
                     "the model has no vocabulary; text needs a trained model's GGUF file");
-    vocabulary->is_sentencepiece = gguf_string_equals(model, "llama");
+    vocabulary->lists_merges = !gguf_string_equals(model, "llama");
+    vocabulary->is_sentencepiece = !vocabulary->lists_merges || gguf_string_equals(model, "gemma4");
     if (!vocabulary->is_sentencepiece && !gguf_string_equals(model, "gpt2"))
-        return FAIL(error, STATUS_BAD_INPUT, "unknown tokenizer '%.*s'; the known ones are gpt2 and llama",
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "unknown tokenizer '%.*s'; the known ones are gpt2, llama and gemma4",
                     (int)MIN(model.length, 40), model.text);
     if (!read_tokens(gguf, vocabulary, error) || !index_specials(vocabulary, error)) return false;
-    if (!vocabulary->is_sentencepiece) return index_bpe(gguf, vocabulary, error);
-    index_sentencepiece(vocabulary);
-    return true;
+    (vocabulary->is_sentencepiece ? index_sentencepiece : index_bytes)(vocabulary);
+    return !vocabulary->lists_merges || index_merges(gguf, vocabulary, error);
 }
 
 void vocabulary_free(struct vocabulary *vocabulary) {

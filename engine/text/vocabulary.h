@@ -52,7 +52,8 @@ enum token_kind {
 #define SPACE_MARK "\xe2\x96\x81" // U+2581, SentencePiece's spelling of a space
 
 struct vocabulary {
-    bool is_sentencepiece; // else byte-level BPE
+    bool is_sentencepiece; // spelled in characters, with SPACE_MARK and byte tokens; else in bytes
+    bool lists_merges;     // BPE; else the scores decide. Gemma 4 has SentencePiece's spelling and a list.
     int count;
     struct gguf_string *texts; // as the file spells them
     uint8_t *kinds;

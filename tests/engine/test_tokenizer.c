@@ -115,6 +115,16 @@ static void each_family_cuts_words_its_own_way(void **state) {
     assert_tokens(bpe("dbrx"), "cab", "2 6");
 }
 
+// The scores would merge "ab" first, and the list of merges has "b c" first.
+static void gemma_4_merges_characters_by_its_list(void **state) {
+    (void)state;
+    static const struct token_entry entries[] = {
+        {"<pad>", 3, 0}, {"<bos>", 3, 0}, {"a", 1, 0}, {"b", 1, 0},      {"c", 1, 0},
+        {"ab", 1, 9},    {"bc", 1, 0},    {"▁", 1, 0}, {"<0xC3>", 6, 0}, {"<0xA9>", 6, 0},
+    };
+    assert_tokens(write_vocabulary("gemma4", "", entries, COUNT_OF(entries)), "abc abé", "1 2 6 7 5 8 9");
+}
+
 static void the_longest_special_token_wins(void **state) {
     (void)state;
     const char *model = bpe("gpt-2"), *text = "a<|im_end|><u><u>>b";
@@ -192,6 +202,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(merges_go_by_rank_then_from_the_left),
         cmocka_unit_test(each_family_cuts_words_its_own_way),
+        cmocka_unit_test(gemma_4_merges_characters_by_its_list),
         cmocka_unit_test(the_longest_special_token_wins),
         cmocka_unit_test(sentencepiece_merges_by_score_and_falls_back_to_bytes),
         cmocka_unit_test(random_texts_decode_to_themselves),

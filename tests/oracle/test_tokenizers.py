@@ -15,7 +15,7 @@ from tiny_models import finish
 
 FAMILIES = (
     "gpt-2 olmo smollm refact starcoder llama-bpe llama3 llama-v3 glm4 chatglm-bpe dbrx qwen2 deepseek-r1-qwen "
-    "gpt-4o minimax-m2 kimi-k2 deepseek-v3 deepseek-llm"
+    "gpt-4o minimax-m2 kimi-k2 deepseek-v3 deepseek-llm qwen35 tekken pixtral glm5 joyai-llm"
 ).split()
 
 PARTS = [
@@ -28,19 +28,21 @@ PARTS = [
 CASED_PARTS = ["The", "I'm", "camelCase", "HTTPServer", "DON'T", "ÄÖÜ", "Привет", "e\u0301", "हिन्दी"]
 
 # Where llama.cpp only approximates a publisher's pattern. Those parts are checked against the pattern itself.
-APPROXIMATED = dict.fromkeys(["gpt-4o", "minimax-m2", "kimi-k2"], CASED_PARTS)
-APPROXIMATED |= {"deepseek-v3": ["~"], "deepseek-llm": ["\u3000"]}
+APPROXIMATED = dict.fromkeys(["gpt-4o", "minimax-m2", "kimi-k2", "tekken", "pixtral"], CASED_PARTS)
+APPROXIMATED |= {"deepseek-v3": ["~"], "joyai-llm": ["~"], "deepseek-llm": ["\u3000"]}
+APPROXIMATED["qwen35"] = ["</s>"]  # an ordinary token of Qwen's, which llama.cpp makes a control token
 
 
-def cased_words(restriction):
+def cased_words(restriction, contraction="(?i:'s|'t|'re|'ve|'m|'ll|'d)?"):
     upper, lower = (f"[[{kinds}\\p{{Lm}}\\p{{Lo}}\\p{{M}}]{restriction}]" for kinds in (r"\p{Lu}\p{Lt}", r"\p{Ll}"))
-    lead, contraction = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    lead = r"[^\r\n\p{L}\p{N}]?"
     return f"{lead}{upper}*{lower}+{contraction}|{lead}{upper}+{lower}*{contraction}"
 
 
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 PUBLISHED_PATTERNS = {
     "gpt-4o": cased_words("") + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + SPACES,
+    "tekken": cased_words("", "") + r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + SPACES,
     "kimi-k2": r"\p{Han}+|" + cased_words(r"--\p{Han}") + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + SPACES,
 }
 
@@ -65,13 +67,16 @@ def mixed_text(family=None, more=()):
     return "".join(random.Random(1).choices(parts, k=6000))
 
 
-VECTORS = [*map(vocabulary_file, "gpt-2 llama-spm llama-bpe qwen2 refact starcoder deepseek-llm".split())]
+VECTORS = [
+    *map(vocabulary_file, "gpt-2 llama-spm llama-bpe qwen2 qwen35 refact starcoder deepseek-llm gemma-4".split())
+]
 VECTORS += sorted(Path(os.environ.get("MOEBENCH_SHARED", ROOT.parent / "shared")).glob("vocab/*.gguf"))  # if any
 
 
 @pytest.mark.parametrize("model", VECTORS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_vectors(model):
-    texts = Path(f"{model}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    separator = "\n__ggml_vocab_test__\n"
+    texts = Path(f"{model}.inp").read_bytes().decode().removesuffix(separator).split(separator)
     expected = Path(f"{model}.out").read_text().splitlines()
     assert len(texts) == len(expected) > 40
     for text, ids in zip(texts, expected, strict=True):
@@ -79,9 +84,9 @@ def test_vectors(model):
 
 
 @pytest.mark.parametrize("options", [[], ["--no-parse-special"]])
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "deepseek-llm"])
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "deepseek-llm", "qwen35", "gemma-4"])
 def test_real_vocabularies_on_mixed_text(oracle, name, options, tmp_path):
-    specials = ["<s>", "</s>", "<|endoftext|>", "<｜end▁of▁sentence｜>", "▁"]
+    specials = ["<s>", "</s>", "<|endoftext|>", "<｜end▁of▁sentence｜>", "▁", "<turn|>", "\n" * 40]
     assert_same_tokens(oracle, vocabulary_file(name), mixed_text(name, specials), tmp_path, *options)
 
 
@@ -115,7 +120,7 @@ def test_pre_tokenizer(oracle, family, tmp_path):
 
 @pytest.mark.parametrize("family", PUBLISHED_PATTERNS)
 def test_cased_words_follow_the_published_pattern(family, tmp_path):
-    text = mixed_text().replace("<user>", "")
+    text = mixed_text().replace("<user>", "").replace("quick", "quack")
     model = write_telling_vocabulary(tmp_path / "vocabulary.gguf", family, text)
     fields, spelling = gguf.GGUFReader(model).fields, gguf.vocab.bytes_to_unicode()
     ids = {token: index for index, token in enumerate(fields["tokenizer.ggml.tokens"].contents())}
@@ -129,4 +134,4 @@ def test_cased_words_follow_the_published_pattern(family, tmp_path):
 
     words = regex.findall(PUBLISHED_PATTERNS[family], text, regex.V1)
     expected = [token for word in words for token in merged("".join(spelling[byte] for byte in word.encode()))]
-    assert ours(model, "--no-parse-special", "-p", text) == expected
+    assert ours(model, "--no-bos", "--no-parse-special", "-p", text) == expected
