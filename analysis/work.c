@@ -72,6 +72,10 @@ struct model_facts model_facts_of(const struct model *model) {
     facts.id.layers = model->full_layers;
     facts.id.layers_run = model->hparams.layers;
     facts.architecture = model->hparams.architecture->name;
+    if (model->rough.reason) {
+        facts.rough = model->rough.reason;
+        facts.id.layers = facts.id.layers_run = 0;
+    }
     facts.synthetic = known(model->is_synthetic);
     facts.folded = known(false);
     facts.parameters = (double)stats.parameters;

@@ -37,7 +37,7 @@ static bool advise_on(struct advice *advice, struct deployment *deployment, stru
         return FAIL(error, STATUS_BAD_INPUT, "%s is cut short, so it says nothing about a purchase",
                     deployment->model.name);
     advice->model = (struct advised_model){deployment->model.name, sized->weight_bytes,
-                                           sized->model->hparams.trained_context};
+                                           sized->model->hparams.trained_context, sized->model->rough.reason};
     advice->engine = deployment->engine;
     deployment->is_strict = true;
 

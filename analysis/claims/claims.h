@@ -157,6 +157,7 @@ enum claim_gap { // what a claim does not state
     GAP_BATCH = 1 << 6,
     GAP_DRAFT_YIELD = 1 << 7,
     GAP_ENGINE = 1 << 8,
+    GAP_SHAPES = 1 << 9, // a stand-in takes the model's place
 };
 
 enum { SMALLEST_BATCH = 2, LARGEST_BATCH = 64 }; // of a claim that says "batched" and no more

@@ -126,6 +126,9 @@ bool quantity_work_out(const struct claim *claim, struct claim_lookup *lookup, s
     if (needs & NEEDS_CPU && !claim_hardware(claim, lookup, false, &taken->hardware, error)) return false;
     if (needs & NEEDS_MODEL) taken->sized = claim_model(claim, lookup, NULL, error);
     if (needs & NEEDS_MODEL && !taken->sized) return false;
+    if (taken->sized && taken->sized->model->rough.reason)
+        return FAIL(error, STATUS_BAD_INPUT, "the model is known only roughly, at %.3g GB: %s",
+                    taken->sized->weight_bytes / 1e9, taken->sized->model->rough.reason);
     if (claim->quantity == STATED_FREE_BYTES && isnan(claim->memory_gib))
         return FAIL(error, STATUS_BAD_INPUT, "memory_gib is not stated");
     if (claim->quantity == STATED_BANDWIDTH_SHARE && isnan(claim->run.tok_s[PHASE_DECODE]))

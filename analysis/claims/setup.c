@@ -59,6 +59,8 @@ static bool open_model(struct published_run run, struct sized_model *sized, stru
 static bool use_experts(struct sized_model *sized, double experts, struct error *error) {
     struct hparams *hparams = &sized->model->hparams;
     if (isnan(experts)) return true;
+    if (sized->model->rough.reason)
+        return FAIL(error, STATUS_BAD_INPUT, "the experts of %s are not known", sized->name);
     if (experts < 1 || experts > hparams->experts)
         return FAIL(error, STATUS_BAD_INPUT, "%g experts for a token, but %s has %d", experts, sized->name,
                     hparams->experts);

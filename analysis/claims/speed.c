@@ -156,6 +156,7 @@ static struct speed_finding interpret_both_ways(const struct claim *claim, struc
     take_model(claim, lookup, &found);
     take_workload(claim, phase, true, best);
     take_workload(claim, phase, false, worst);
+    if (best->sized && best->sized->model->rough.reason) found.gaps |= GAP_SHAPES;
     if (best->hardware.mts != worst->hardware.mts) found.gaps |= GAP_MEMORY_SPEED;
     if (claim->offload != OFFLOAD_NONE) found.gaps |= best->experts_alone ? GAP_GPU_SPEED : GAP_GPU_SHARE;
     if (best->query.point.depth != worst->query.point.depth) found.gaps |= GAP_DEPTH;
@@ -213,16 +214,23 @@ static void judge_against_limits(struct speed_finding *found, const struct claim
     double claimed = judged->claimed.value;
     bool has_ceiling = !(found->gaps & GAP_GPU_SHARE);
     bool holds_at_worst = !(found->gaps & GAP_MODEL) && claimed <= worst.believable;
+    // A stand-in may read more than the model does, and it knows nothing of what a context costs.
+    static const double STAND_IN_ERROR = 1.5;
+    double margin = found->gaps & GAP_SHAPES ? STAND_IN_ERROR : 1;
+    if (found->gaps & GAP_SHAPES) {
+        judged->rough = found->best.sized->model->rough.reason;
+        holds_at_worst &= judged->topic == (enum claim_topic)PHASE_DECODE && !found->worst.query.point.depth;
+    }
     found->at_best = best;
     found->low = fmin(worst.expected.tok_s.low, best.expected.tok_s.low);
     found->high = fmax(worst.expected.tok_s.high, best.expected.tok_s.high);
     found->second_socket_would_do = !(claim->run.sockets > 0) && hardware->sockets == 1 &&
                                     claimed <= 2 * best.ceiling && hardware->cpu->most_sockets != 1;
-    if (has_ceiling && claimed > best.ceiling)
+    if (has_ceiling && claimed > margin * best.ceiling)
         found->verdict = VERDICT_IMPOSSIBLE;
     else if (holds_at_worst)
         found->verdict = VERDICT_PLAUSIBLE;
-    else if (has_ceiling && claimed > best.believable)
+    else if (has_ceiling && claimed > margin * best.believable)
         found->verdict = VERDICT_IMPLAUSIBLE;
 
     const struct speed_limits *shown = holds_at_worst ? &worst : &best;
@@ -230,7 +238,9 @@ static void judge_against_limits(struct speed_finding *found, const struct claim
     judged->expected = interval_of(expected.median, expected.low, expected.high, SOURCE_MODELLED);
     judged->expected.engine = engine_kind_names[shown->engine];
     if (shown->expected.extrapolation) judged->expected.extrapolated = shown->expected.extrapolation;
-    if (has_ceiling) judged->ceiling = (struct amount){best.ceiling, "tok/s", SOURCE_DERIVED};
+    if (has_ceiling)
+        judged->ceiling =
+            (struct amount){best.ceiling, "tok/s", margin > 1 ? SOURCE_MODELLED : SOURCE_DERIVED};
 }
 
 struct judged_topic speed_judge(const struct claim *claim, struct claim_lookup *lookup, enum phase phase) {

@@ -37,6 +37,7 @@ struct query_work {
     struct operator_work attention; // without MLA's expansion of the cache, which is among the matmuls
     double attention_rows;          // queries that share one read of the KV cache
     double activations;             // values that the tokens carry into and out of matrices
+    bool is_rough;                  // of a stand-in
     int matmul_count;
     struct matmul_work matmuls[MAX_MATMULS];
 };

@@ -75,6 +75,7 @@ static const char *machine_extrapolation(const struct fitted_range *range, const
 
 static const char *work_extrapolation(const struct fitted_range *range, const struct scenario *scenario) {
     struct point point = scenario->query.point;
+    if (scenario->work->is_rough) return "the model is known only roughly";
     if (point.parallel > range->sequences[is_routed(scenario)])
         return point.parallel > 1 ? "a larger batch than any fitted run of this engine on such a model"
                                   : "no fitted run of this engine had such a model";

@@ -20,7 +20,7 @@ bool sized_model_open(struct sized_model *sized, const char *name, int layers, d
     struct recipe_proxy proxy = colon ? recipe_proxy(colon + 1) : (struct recipe_proxy){0};
     const char *runnable =
         proxy.recipe ? kept_text("%.*s:%s", (int)(colon - name), name, proxy.recipe) : name;
-    struct model *model = model_open(runnable, layers, error);
+    struct model *model = model_open_or_stand_in(runnable, layers, error);
     *sized = (struct sized_model){model, .has_proxy = proxy.recipe, .expert_scale = 1, .other_scale = 1};
     if (!model) return false;
     const char *recipe = proxy.recipe ? strrchr(model->name, ':') : NULL;
@@ -63,6 +63,7 @@ struct query_work query_work(const struct sized_model *sized, struct query query
         .attention = parts.attention,
         .attention_rows = query.point.tokens / passes * largest_gqa_group(hparams),
         .activations = parts.activations,
+        .is_rough = sized->model->rough.reason,
     };
     for (int type = 0; type < TYPE_COUNT; type++)
         for (int is_routed = 0; is_routed < 2; is_routed++)

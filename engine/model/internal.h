@@ -92,6 +92,14 @@ struct fusion role_fusion(const struct hparams *hparams, enum role role, int lay
 // Finds the file's tensor for each role of each layer, checks its extent, and fills model->tensors.
 bool bind_tensors(struct model *model, struct error *error);
 
+// ---- Stand-ins
+
+bool is_totals_name(const char *name);
+bool stand_in_for_totals(struct model *model, const char *name, struct error *error);
+// Turns a model whose header met `refusal` into a stand-in. False if the file is damaged rather than
+// unsupported.
+bool stand_in_for_header(struct model *model, const struct error *refusal);
+
 // ---- The catalogue
 
 // In a file that holds only the first layers of a model: how many the model has.

@@ -14,20 +14,36 @@ static bool open_header(struct model *model, const char *name, struct error *err
 
 static bool cut_short(struct model *model, int layers, struct error *error) {
     int stored = model->hparams.layers;
+    if (layers > 0 && model->rough.reason)
+        return FAIL(error, STATUS_BAD_INPUT, "--layers cannot cut short a model that is known only roughly");
     if (layers > stored)
         return FAIL(error, STATUS_BAD_INPUT, "--layers %d is more than its %d layers", layers, stored);
     if (layers > 0) model->hparams.layers = layers;
     // `synth --layers` notes how many there were, so that its file is not taken for the whole model.
-    double before = gguf_number_or(model->gguf, FULL_LAYERS_KEY, 0);
+    double before = model->gguf ? gguf_number_or(model->gguf, FULL_LAYERS_KEY, 0) : 0;
     model->full_layers = before > stored && before < INT16_MAX ? (int)before : stored;
     return true;
 }
 
-struct model *model_open(const char *name, int layers, struct error *error) {
+static bool describe(struct model *model, const char *name, bool may_stand_in, struct error *error) {
+    if (is_totals_name(name))
+        return may_stand_in
+                   ? stand_in_for_totals(model, name, error)
+                   : FAIL(
+                         error, STATUS_BAD_INPUT,
+                         "%s: parameters alone give no model to run; `inspect` and `predict` give a rough answer",
+                         name);
+    if (!open_header(model, name, error)) return false;
+    if (hparams_read(model->gguf, &model->hparams, error) && bind_tensors(model, error)) return true;
+    if (may_stand_in && stand_in_for_header(model, error)) return true;
+    error_prefix(error, name);
+    return false;
+}
+
+static struct model *open_model(const char *name, int layers, bool may_stand_in, struct error *error) {
     struct model *model = allocate(1, sizeof *model);
-    if (open_header(model, name, error)) {
-        if (hparams_read(model->gguf, &model->hparams, error) && bind_tensors(model, error) &&
-            cut_short(model, layers, error)) {
+    if (describe(model, name, may_stand_in, error)) {
+        if (cut_short(model, layers, error)) {
             model->name = model->hparams.layers < model->full_layers
                               ? format_text("%s (%d of %d layers)", basename(name), model->hparams.layers,
                                             model->full_layers)
@@ -39,6 +55,14 @@ struct model *model_open(const char *name, int layers, struct error *error) {
     }
     model_close(model);
     return NULL;
+}
+
+struct model *model_open(const char *name, int layers, struct error *error) {
+    return open_model(name, layers, false, error);
+}
+
+struct model *model_open_or_stand_in(const char *name, int layers, struct error *error) {
+    return open_model(name, layers, true, error);
 }
 
 void model_close(struct model *model) {

@@ -177,11 +177,19 @@ struct model {
     uint8_t *header; // of a synthetic model: the GGUF header that `gguf` reads
     size_t header_bytes;
     struct tensor (*tensors)[ROLE_COUNT]; // [1 + layers]: use model_tensor
+    bool has_unknown_tensor;              // so the file is of a variant that we do not know
+    struct rough {
+        const char *reason; // NULL but in a stand-in; it ends with what would sharpen the answer
+        uint64_t parameters, active_parameters;
+    } rough;
 };
 
 // `name` is a GGUF path, or a catalogue name or JSON path followed by ":" and a quantisation.
 // Reads headers alone. `layers` above 0 cuts the model short.
 struct model *model_open(const char *name, int layers, struct error *error);
+// The same, but a GGUF file that the engine does not support, or totals such as "397b-a17b:q4_k_m", give a
+// stand-in: a model that holds as many bytes and reads as many for a token, has no context, and cannot run.
+struct model *model_open_or_stand_in(const char *name, int layers, struct error *error);
 void model_close(struct model *model);
 
 static inline const struct tensor *model_tensor(const struct model *model, enum role role, int layer) {

@@ -21,6 +21,10 @@ struct model_stats model_stats(const struct model *model) {
             stats.active_parameters +=
                 (role_is_expert(role) ? (uint64_t)model->hparams.experts_used : copies) * each;
         }
+    if (model->rough.reason) { // a stand-in's matrices match the bytes, not the parameters
+        stats.parameters = model->rough.parameters;
+        stats.active_parameters = model->rough.active_parameters;
+    }
     return stats;
 }
 

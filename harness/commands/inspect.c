@@ -37,9 +37,9 @@ static void add_sizes(struct inspection *facts, const struct model *model,
     facts->depth = request->depth;
     facts->parallel = request->sequences;
     facts->kv = kv_type_names[request->kv];
-    facts->kv_bytes = request->sequences * model_kv_bytes(model, request->kv, request->depth);
+    facts->kv_bytes = request->sequences * (double)model_kv_bytes(model, request->kv, request->depth);
     facts->separate_value_bytes =
-        request->sequences * model_separate_value_bytes(model, request->kv, request->depth);
+        request->sequences * (double)model_separate_value_bytes(model, request->kv, request->depth);
 }
 
 static struct model_outline outline_of(const struct model *model) {
@@ -61,8 +61,6 @@ static struct model_outline outline_of(const struct model *model) {
 
 static void add_fit(struct inspection *facts, const struct model *model,
                     const struct inspect_request *request, const struct topology *topology) {
-    facts->budget_bytes =
-        request->memory_bytes ? request->memory_bytes : limits_read(THIS_MACHINE).budget_bytes;
     struct context_size size = {
         .sequences = request->sequences,
         .positions = request->depth + request->batch,
@@ -84,6 +82,18 @@ static void add_fit(struct inspection *facts, const struct model *model,
         facts->fold = plan_fold(&plan);
 }
 
+// Of a stand-in, only the totals say anything about the model.
+static void keep_totals(struct inspection *facts, const struct model *model) {
+    facts->model = (struct model_outline){
+        facts->model.name, facts->model.architecture, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+    facts->source = SOURCE_MODELLED;
+    facts->rough = facts->reason = model->rough.reason;
+    facts->bytes_by_type.count = facts->operators.count = facts->depth = 0;
+    facts->kv_bytes = facts->separate_value_bytes = NAN;
+    facts->whole_bytes = facts->weight_bytes;
+    facts->fits_in_memory = facts->weight_bytes <= facts->budget_bytes;
+}
+
 static void print_inspection(const struct model *model, const struct inspect_request *request,
                              const struct topology *topology) {
     struct record *record = record_new(RECORD_INSPECT);
@@ -92,7 +102,12 @@ static void print_inspection(const struct model *model, const struct inspect_req
     facts->model = outline_of(model);
     add_sizes(facts, model, request);
     add_work(facts, model, request);
-    add_fit(facts, model, request, topology);
+    facts->budget_bytes =
+        request->memory_bytes ? request->memory_bytes : limits_read(THIS_MACHINE).budget_bytes;
+    if (model->rough.reason)
+        keep_totals(facts, model);
+    else
+        add_fit(facts, model, request, topology);
     (request->json ? record_print : inspection_write)(record, stdout);
 }
 
@@ -143,7 +158,7 @@ bool inspect_command(int argc, char **argv, struct error *error) {
         print_catalogue();
         return true;
     }
-    struct model *model = model_open(request.name, request.layers, error);
+    struct model *model = model_open_or_stand_in(request.name, request.layers, error);
     if (!model) return false;
     struct topology *topology = topology_open(error);
     bool opened = topology != NULL;

@@ -75,6 +75,8 @@ static bool predict_all(const struct predictor *predictor, const struct predict_
     const struct sized_model *sized = &predictor->sized;
     const struct hardware *hardware = &predictor->hardware;
     struct sweep_lists lists = with_defaults(options->lists, hardware);
+    if (sized->model->rough.reason) // its note says that the weights alone are known
+        lists.depths = lists.prompt_tokens = (struct int_list){1, .values = keep(1, sizeof(int))};
     struct points points;
     if (!points_of(&lists, &points, error)) return false;
     if (int_list_max(lists.threads) > hardware->most_threads)

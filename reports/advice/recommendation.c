@@ -1,6 +1,7 @@
 // Advice in sentences.
 #include "reports/advice/internal.h"
 #include "reports/predict/predict.h"
+#include "reports/run/run.h"
 
 static const double NOTABLE_GAIN = 1.05;
 
@@ -242,6 +243,7 @@ struct text_list advice_findings(const struct advice *advice) {
     const struct candidate *bought = podium_of(advice, BASIS_BUY).leader;
     const struct candidate *rented = podium_of(advice, BASIS_RENT).leader;
     double context = (double)advice->job.input + advice->job.output, trained = advice->model.trained_context;
+    if (!text_is_empty(advice->model.rough)) LIST_ADD(said, rough_caveat(advice->model.rough));
     if (trained > 0 && context > trained)
         text_list_add(&said, "A request holds %s tokens, but the model was trained on contexts of up to %s.",
                       whole_text(context), whole_text(trained));

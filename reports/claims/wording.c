@@ -65,6 +65,7 @@ static struct text_list gaps_of(const struct speed_finding *found) {
     SAY_IF(gaps & GAP_MEMORY_SPEED, &said, "the memory speed is not stated (%d to %d MT/s)",
            found->worst.hardware.mts, found->best.hardware.mts);
     SAY_IF(gaps & GAP_MODEL, &said, "%s", found->model_error);
+    SAY_IF(gaps & GAP_SHAPES, &said, "the model's shapes are not known");
     SAY_IF(gaps & GAP_GPU_SHARE, &said, "a GPU did an unknown share of the work");
     SAY_IF(gaps & GAP_GPU_SPEED, &said, "a GPU did the rest at an unknown speed");
     SAY_IF(gaps & GAP_DEPTH, &said, "how much of the %s context was filled is not stated",
@@ -207,6 +208,9 @@ static struct text_list differences_of(const struct claim *claim, const struct r
 static void explain_speed(const struct claim *claim, struct judged_topic *topic) {
     topic->missing = gaps_of(topic->speed);
     topic->reason = speed_reason(topic);
+    if (!text_is_empty(topic->rough))
+        topic->reason = kept_text("%s. This is rough, for weights of %s and an empty context: %s",
+                                  topic->reason, BYTES(topic->speed->best.sized->weight_bytes), topic->rough);
     if (topic->ceiling.source) topic->arithmetic = ceiling_steps(&topic->speed->best, &topic->speed->at_best);
     struct reproduction *run = topic->reproduction;
     if (!run || !run->finding) return;

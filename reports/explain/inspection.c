@@ -11,9 +11,9 @@ static const char *billions_text(double count) { return number_text(count / 1e9)
 static void write_weights(const struct inspection *facts, FILE *file) {
     const struct model_outline *model = &facts->model;
     text_print(file, "%s", model->name);
-    fprintf(file, "%s, %d layers, hidden size %d", model->architecture, model->layers_run, model->hidden);
+    fprintf(file, "%s, %.0f layers, hidden size %.0f", model->architecture, model->layers_run, model->hidden);
     if (model->experts)
-        fprintf(file, ", %d of %d experts and %d shared", model->experts_used, model->experts,
+        fprintf(file, ", %.0f of %.0f experts and %.0f shared", model->experts_used, model->experts,
                 model->shared_experts);
     fprintf(file, "\n\nParameters  %s B, of which %s B are active\n", billions_text(facts->parameters),
             billions_text(facts->active_parameters));
@@ -30,7 +30,7 @@ static void write_kv_cache(const struct inspection *facts, FILE *file) {
     if (facts->separate_value_bytes)
         fprintf(
             file,
-            "            The cache is compressed (MLA): the values are the first %d numbers of each key row.\n"
+            "            The cache is compressed (MLA): the values are the first %.0f numbers of each key row.\n"
             "            An engine that stores them again as a V cache, as llama.cpp has, takes a further %.0f MiB.\n",
             facts->model.kv_rank, facts->separate_value_bytes / MIB);
 }
@@ -51,8 +51,25 @@ static void put_cost(struct table *table, const char *name, struct token_cost co
               billions_text(cost.prefill_operations_per_token));
 }
 
+static void write_rough(const struct inspection *facts, FILE *file) {
+    text_print(file, "%s, roughly", facts->model.name);
+    fprintf(file, "\nParameters  ~%s B, of which ~%s B are active\n", billions_text(facts->parameters),
+            billions_text(facts->active_parameters));
+    fprintf(file, "Weights     ~%s at %.2f bits each, with %s to use: they %s\n",
+            bytes_text(facts->weight_bytes), 8.0 * facts->weight_bytes / facts->parameters,
+            bytes_text(facts->budget_bytes), facts->fits_in_memory ? "fit" : "do not fit");
+    fprintf(file, "Decode      ~%s read for one token at depth 0\n\n",
+            bytes_text(facts->total.bytes_per_token));
+    text_print(file, "%s `run` cannot time this model, but `predict` gives its speed.",
+               rough_caveat(facts->rough));
+}
+
 void inspection_write(const struct record *record, FILE *file) {
     const struct inspection *facts = record->inspection;
+    if (!text_is_empty(facts->rough)) {
+        write_rough(facts, file);
+        return;
+    }
     write_weights(facts, file);
     write_kv_cache(facts, file);
     write_fit(facts, file);

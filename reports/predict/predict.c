@@ -13,7 +13,7 @@ static void note_machine(struct text_list *notes, const struct model_facts *mode
         text_list_add(
             notes, "It does not fit: it needs %s, and the machine has %s. The speeds assume enough memory.",
             bytes_text(model->whole_bytes), bytes_text((double)hardware->probe->machine.memory_bytes));
-    else if (!model->fits_in_memory.is_known)
+    else if (!model->fits_in_memory.is_known && !*model->rough)
         text_list_add(notes, "The weights and the KV cache need %s of memory.",
                       bytes_text(model->whole_bytes));
     int most_mts = hardware->cpu ? cpu_most_mts(hardware->cpu) : 0;
@@ -36,10 +36,11 @@ struct text_list prediction_notes(const struct record *record, const struct size
     const struct model_facts *model = &record->sweep.contenders.values->model;
     int trained = sized->model->hparams.trained_context;
     struct text_list notes = {0};
+    if (*model->rough) LIST_ADD(notes, rough_caveat(model->rough));
     FOR_EACH (cell, record->sweep.cells) {
         if (*cell->extrapolation)
             text_list_add_new(&notes, "Extrapolated, with a wider range: %s.", cell->extrapolation);
-        if (cell->key.depth + cell->key.tokens > trained)
+        if (trained && cell->key.depth + cell->key.tokens > trained)
             text_list_add_new(&notes, "The model was trained on contexts of up to %s.", count_text(trained));
     }
     note_machine(&notes, model, hardware);
@@ -57,7 +58,8 @@ struct text_list prediction_notes(const struct record *record, const struct size
 
 void prediction_write(const struct record *record, FILE *file) {
     const struct contender *contender = record->sweep.contenders.values;
-    text_print(file, "%s with %s, modelled", contender->model.name, contender->engine.name);
+    text_print(file, "%s with %s, %smodelled", contender->model.name, contender->engine.name,
+               *contender->model.rough ? "roughly " : "");
     text_print(file, "%s: reads %s GB/s; the weights are %s", record->machine.cpu,
                marked(record->machine.read_gbs, record->machine.source, number_text),
                bytes_text(contender->model.weight_bytes));

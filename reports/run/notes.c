@@ -189,3 +189,10 @@ struct text_list record_key(const struct record *record) {
     }
     return notes;
 }
+
+const char *rough_caveat(const char *reason) {
+    return kept_text(
+        "The figures are rough: %s. They count the weights alone, so a speed is that of an empty "
+        "context, and no size includes a KV cache.",
+        reason);
+}

@@ -58,3 +58,6 @@ void diagnosis_section(struct page *page, const struct record *record);
 
 // An article for each run, import, prediction and probe, after an overview.
 void articles_section(struct page *page, struct records records);
+
+// The sentences for a model that is known only roughly, for that reason.
+const char *rough_caveat(const char *reason);

@@ -115,7 +115,8 @@ SCHEMA(reference,
 SCHEMA(advised_model,
     FIELD(advised_model, name, REQUIRED),
     FIELD(advised_model, weight_bytes, ALWAYS),
-    FIELD(advised_model, trained_context, REQUIRED));
+    FIELD(advised_model, trained_context, NULLABLE),
+    FIELD(advised_model, rough, OPTIONAL));
 
 SCHEMA_AS(inner_record, inner_record, (.settle = settle_inner_record), FIELD_POINTER(inner_record, record, record, FLATTEN));
 

@@ -162,6 +162,7 @@ struct advice {
         const char *name;
         double weight_bytes;
         int trained_context;
+        const char *rough; // as in model_facts
     } model;
     const char *engine;
     LIST(struct recommendation) recommendations;

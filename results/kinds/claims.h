@@ -54,6 +54,7 @@ struct judged_topic {
     enum claim_topic topic;
     enum verdict verdict;
     const char *reason, *quantity;
+    const char *rough; // as in model_facts
     enum relation relation;
     struct amount claimed, ceiling;
     struct interval expected, range; // the range is what an underspecified claim leaves open

@@ -5,8 +5,9 @@
 
 struct model_outline {
     const char *name, *architecture;
-    int layers, layers_run, hidden, vocabulary, experts, experts_used, shared_experts, kv_rank;
-    int trained_context;
+    // Not known of a rough model.
+    double layers, layers_run, hidden, vocabulary, experts, experts_used, shared_experts, kv_rank;
+    double trained_context;
 };
 
 struct type_bytes {
@@ -27,11 +28,12 @@ struct operator_cost {
 struct inspection {
     enum source source;
     struct model_outline model;
+    const char *rough; // as in model_facts
     uint64_t parameters, active_parameters, weight_bytes, expert_bytes;
     LIST(struct type_bytes) bytes_by_type;
     int depth, parallel, batch;
     const char *kv;
-    uint64_t kv_bytes, separate_value_bytes; // of all sequences
+    double kv_bytes, separate_value_bytes; // of all sequences
     struct token_cost total;
     LIST(struct operator_cost) operators;
     uint64_t whole_bytes, budget_bytes;

@@ -32,6 +32,7 @@ struct model_facts {
     const char *name; // for people: it says when the model is cut short
     struct model_id id;
     const char *architecture;
+    const char *rough; // why the model is known only roughly, if it is
     struct maybe synthetic, folded, fits_in_memory;
     double parameters, weight_bytes;
     struct fold fold;
