@@ -76,7 +76,11 @@ static bool dispatch(int argc, char **argv, struct error *error) {
         argv[1] = kept_text("moebench %s", name);
         return command->run(argc - 1, argv + 1, error);
     }
-    return FAIL(error, STATUS_BAD_INPUT, "unknown command '%s'; `moebench --help` lists them", name);
+    struct text_list names = {0};
+    for (int index = 0; index < COUNT_OF(commands); index++)
+        if (commands[index].name) LIST_ADD(names, commands[index].name);
+    return FAIL(error, STATUS_BAD_INPUT, "unknown command '%s'%s; `moebench --help` lists them", name,
+                name_suggestion(name, names));
 }
 
 int main(int argc, char **argv) {

@@ -86,6 +86,12 @@ static inline bool claim_states_channels(const struct claim *claim) {
     return claim->run.channels_total > 0 || claim->run.dimms > 0 || !isnan(claim->channels);
 }
 
+static inline bool claim_states_sockets(const struct claim *claim) {
+    return claim->run.sockets > 0 || sockets_named(claim->run.cpu);
+}
+
+bool claim_states_threads(const struct claim *claim, enum phase phase);
+
 // ---- Finding a claim's machine and model
 
 // Starts as {.cpus = ...}. It keeps models open, since many claims share one.
@@ -101,6 +107,9 @@ void claim_lookup_close(struct claim_lookup *lookup);
 bool claim_hardware(const struct claim *claim, const struct claim_lookup *lookup, bool at_best,
                     struct hardware *hardware, struct error *error);
 
+// As its column or its model's name gives it; "" where neither does.
+const char *claim_quant(const struct claim *claim);
+
 // A `quant` of NULL is the claim's own. The model stays open at least until the next claim is judged.
 const struct sized_model *claim_model(const struct claim *claim, struct claim_lookup *lookup,
                                       const char *quant, struct error *error);
@@ -113,6 +122,7 @@ struct interpretation {
     struct hardware hardware;        // its `cpu` is NULL where it is not known
     struct query query;
     bool any_engine;        // the fastest of those that are modelled
+    bool any_threads;       // the count that is fastest; the query has every core, for the ceiling
     double tokens_per_pass; // of a sequence, by speculation; INFINITY for any
     double kv_scale;        // the claim's KV cache over the query's; 0 where the type is not stated
     bool experts_alone;     // a GPU does all the rest in no time
@@ -144,6 +154,7 @@ struct speed_limits {
     double ceiling;
     struct prediction expected;
     enum engine_kind engine;
+    int threads;
     double believable; // the most that is plausible
 };
 
@@ -158,6 +169,7 @@ enum claim_gap { // what a claim does not state
     GAP_DRAFT_YIELD = 1 << 7,
     GAP_ENGINE = 1 << 8,
     GAP_SHAPES = 1 << 9, // a stand-in takes the model's place
+    GAP_DISK = 1 << 10,  // no memory of the CPU holds the model, so a disk served it at an unknown speed
 };
 
 enum { SMALLEST_BATCH = 2, LARGEST_BATCH = 64 }; // of a claim that says "batched" and no more
@@ -166,8 +178,8 @@ struct speed_finding {
     enum verdict verdict; // before any run
     struct interpretation best, worst;
     unsigned gaps;
-    const char *cpu_error, *model_error; // of those gaps
-    double low, high;                    // the tok/s that the gaps leave open
+    const char *cpu_error, *model_error, *fit_error; // of those gaps
+    double low, high;                                // the tok/s that the gaps leave open
 
     // With a CPU and a model.
     struct speed_limits at_best;

@@ -133,7 +133,9 @@ bool quantity_work_out(const struct claim *claim, struct claim_lookup *lookup, s
         return FAIL(error, STATUS_BAD_INPUT, "memory_gib is not stated");
     if (claim->quantity == STATED_BANDWIDTH_SHARE && isnan(claim->run.tok_s[PHASE_DECODE]))
         return FAIL(error, STATUS_BAD_INPUT, "the decode speed is not stated");
-    claim_query(claim, needs & OF_PREFILL ? PHASE_PREFILL : PHASE_DECODE, &taken->hardware, &taken->query);
+    enum phase phase = needs & OF_PREFILL ? PHASE_PREFILL : PHASE_DECODE;
+    claim_query(claim, phase, &taken->hardware, &taken->query);
+    taken->any_threads = !claim_states_threads(claim, phase);
     if (taken->sized) take_model_terms(worked);
     if (needs & IS_MODELLED)
         work_out_of_run(claim, worked);

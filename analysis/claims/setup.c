@@ -1,8 +1,6 @@
 // Finds each claim's machine, model and query, and has it judged.
-#include <regex.h>
-#include <stdlib.h>
-
 #include "analysis/claims/internal.h"
+#include "analysis/names/names.h"
 
 enum { MOST_OPEN_MODELS = 256 };
 
@@ -27,32 +25,46 @@ static double least_sockets(const struct published_run *run, const struct cpu_sp
     enum { MODULES_PER_CHANNEL = 2 };
     double channels = fmax(run->channels_total, run->dimms / MODULES_PER_CHANNEL);
     double needed = fmax(run->threads / or_unknown(cpu->threads), channels / or_unknown(cpu->channels));
-    return fmax(fmin(ceil(fmax(needed, 1)), or_unknown(cpu->most_sockets)), sockets_named(run->cpu));
+    return fmin(ceil(fmax(needed, 1)), or_unknown(cpu->most_sockets));
 }
 
 bool claim_hardware(const struct claim *claim, const struct claim_lookup *lookup, bool at_best,
                     struct hardware *hardware, struct error *error) {
     struct published_run run = claim->run;
     if (!*run.cpu) return FAIL(error, STATUS_BAD_INPUT, "the CPU is not stated");
-    const struct cpu_spec *cpu = cpu_find(lookup->cpus, run.cpu, error);
-    if (!cpu) return FAIL(error, STATUS_BAD_INPUT, "unknown CPU '%.60s'", run.cpu);
-    if (!(run.sockets > 0)) run.sockets = least_sockets(&run, cpu);
+    struct cpu_name name = cpu_name_read(lookup->cpus, run.cpu);
+    struct machine_config config = {.sockets = run.sockets > 0 ? (int)run.sockets : 0};
+    // claim_settle has taken a GPU into account, and the remarks in the built-in rows change no machine.
+    bool is_read = name.cpu && (name.names_gpu || claim->origin != ORIGIN_USER);
+    const struct cpu_spec *cpu = is_read ? name.cpu : cpu_read(lookup->cpus, run.cpu, &config, error);
+    if (!cpu) return false;
+    if (!(run.sockets > 0)) run.sockets = name.sockets ? name.sockets : least_sockets(&run, cpu);
+    if (fmax(run.threads, run.prefill_threads) > run.sockets * or_unknown(cpu->threads))
+        return FAIL(error, STATUS_BAD_INPUT, "%g threads, but %g x %s can run %g",
+                    fmax(run.threads, run.prefill_threads), run.sockets, cpu->name,
+                    run.sockets * cpu->threads);
+    if (run.channels_total > 0 && islessgreater(run.channels_total, run.sockets * claim->channels))
+        return FAIL(error, STATUS_BAD_INPUT, "channels_total is %g, but %g x %g channels are stated too",
+                    run.channels_total, run.sockets, claim->channels);
     if (!(run.channels_total > 0)) run.channels_total = run.sockets * claim->channels;
     if (at_best && !(run.mts > 0)) run.mts = cpu->max_mts;
-    run.cpu = cpu->name;
     return published_hardware(&run, lookup->cpus, hardware, error);
 }
 
-// A model may also be named as for `run`: "kimi-k2.5:q4_k_s", "config.json:q8_0" or a GGUF file.
+const char *claim_quant(const struct claim *claim) {
+    return *claim->run.quant ? claim->run.quant : model_name_read(claim->run.model).quant;
+}
+
+// A model may also be a GGUF file or a description.
 static bool open_model(struct published_run run, struct sized_model *sized, struct error *error) {
     if (!*run.model) return FAIL(error, STATUS_BAD_INPUT, "the model is not stated");
-    const char *colon = strrchr(run.model, ':');
-    if (strcasestr(run.model, ".gguf") || (colon && strcasestr(run.model, ".json")))
+    const char *config = text_match(run.model, "^(.*\\.json)(:|$)");
+    if (config && *run.quant) run.model = kept_text("%s:%s", config, run.quant);
+    if (config && text_equals(config, run.model))
+        return FAIL(error, STATUS_BAD_INPUT, "the quantisation is not stated");
+    if (config || names_a_file(run.model) ||
+        (text_match(run.model, "\\.gguf$") && !model_name_read(run.model).model))
         return sized_model_open(sized, run.model, 0, run.file_bytes, error);
-    if (colon && !*run.quant) {
-        run.quant = colon + 1;
-        run.model = kept_text("%.*s", (int)(colon - run.model), run.model);
-    }
     return published_model(&run, sized, error);
 }
 
@@ -91,13 +103,8 @@ const struct sized_model *claim_model(const struct claim *claim, struct claim_lo
 
 // Notes may say "2 threads, 16 for prefill". NAN where they do not.
 static double noted_prefill_threads(const char *notes) {
-    if (!strcasestr(notes, "for prefill")) return NAN;
-    regex_t pattern;
-    regmatch_t match;
-    if (regcomp(&pattern, "[0-9]+ (threads )?for prefill", REG_EXTENDED | REG_ICASE) != 0) abort();
-    bool is_found = regexec(&pattern, notes, 1, &match, 0) == 0;
-    regfree(&pattern);
-    return is_found ? number_take(&(const char *){notes + match.rm_so}, UNIT_NONE) : NAN;
+    const char *count = text_match(notes, "([0-9]+) (threads )?for prefill");
+    return count ? number_take(&count, UNIT_NONE) : NAN;
 }
 
 double claim_kv_scale(const struct claim *claim) {
@@ -107,15 +114,26 @@ double claim_kv_scale(const struct claim *claim) {
     return digits ? fmin(1, (number_take(&digits, UNIT_NONE) + (is_blocked ? 0.5 : 0)) / Q8_0_BITS) : 1;
 }
 
-bool claim_query(const struct claim *claim, enum phase phase, const struct hardware *hardware,
-                 struct query *query) {
+static struct query stated_query(const struct claim *claim, enum phase phase) {
     struct published_run run = claim->run;
     if (phase == PHASE_PREFILL) {
         if (isnan(run.prefill_threads)) run.prefill_threads = noted_prefill_threads(run.notes);
         if (run.prompt_tokens == run.depth) run.depth = 0; // the prompt is what filled the context
         run.sequences = 1;
     }
-    bool is_modelled = published_query(&run, phase, query, &(struct error){0});
+    struct query query;
+    published_query(&run, phase, &query, &(struct error){0});
+    return query;
+}
+
+bool claim_states_threads(const struct claim *claim, enum phase phase) {
+    return stated_query(claim, phase).point.threads;
+}
+
+bool claim_query(const struct claim *claim, enum phase phase, const struct hardware *hardware,
+                 struct query *query) {
+    *query = stated_query(claim, phase);
+    bool is_modelled = engine_built_on(claim->run.engine, &query->engine, &(struct error){0});
     if (!is_modelled) query->engine = ENGINE_LLAMA_CPP;
     if (claim_kv_scale(claim) < 1) query->point.kv = KV_Q8_0;
     *query = query_with_defaults(*query, hardware);

@@ -1,6 +1,7 @@
 // A claimed speed is read twice: as kindly and as harshly as its words allow. It is impossible or implausible
 // only at its best, plausible only at its worst, and underspecified between.
 #include "analysis/claims/internal.h"
+#include "analysis/names/names.h"
 
 static const char SMALLEST_QUANT[] = "iq1_s", USUAL_QUANT[] = "q4_k_m", LARGEST_QUANT[] = "f16";
 
@@ -56,6 +57,12 @@ static struct hard_ceiling hard_ceiling_of(struct least_work work, const struct 
     return hard;
 }
 
+static struct prediction predict_as_taken(const struct interpretation *taken, const struct hardware *hardware,
+                                          struct query *query) {
+    return taken->any_threads ? predict_at_best_threads(taken->sized, hardware, query)
+                              : predict(taken->sized, hardware, *query);
+}
+
 // A pass that checks drafted tokens costs about what a batch of as many sequences does. Drafting is free.
 static void predict_fastest(const struct interpretation *taken, struct speed_limits *limits) {
     static const double LONGEST_USEFUL_DRAFT = 8, LONGEST_DRAFT = 4096;
@@ -65,11 +72,12 @@ static void predict_fastest(const struct interpretation *taken, struct speed_lim
     query.point.parallel *= (int)ceil(accepted);
     for (query.engine = 0; query.engine < ENGINE_KIND_COUNT; query.engine++) {
         if (!taken->any_engine && query.engine != taken->query.engine) continue;
-        struct prediction prediction = predict(taken->sized, &taken->hardware, query);
+        struct prediction prediction = predict_as_taken(taken, &taken->hardware, &query);
         prediction.tok_s = estimate_scaled(prediction.tok_s, accepted / ceil(accepted));
         if (prediction.tok_s.median <= limits->expected.tok_s.median) continue;
         limits->expected = prediction;
         limits->engine = query.engine;
+        limits->threads = query.point.threads;
     }
 }
 
@@ -120,7 +128,11 @@ static void take_machine(const struct claim *claim, const struct claim_lookup *l
 static void take_model(const struct claim *claim, struct claim_lookup *lookup, struct speed_finding *found) {
     struct error cause, ignored;
     const struct sized_model *sized = claim_model(claim, lookup, NULL, &cause);
-    if (!sized && claim->run.file_bytes > 0) sized = claim_model(claim, lookup, USUAL_QUANT, &ignored);
+    const char *const stand_ins[] = {USUAL_QUANT, "q2_k", SMALLEST_QUANT, "q8_0", LARGEST_QUANT, "f32"};
+    bool has_size_alone =
+        claim->run.file_bytes > 0 && !quant_read(claim_quant(claim), &(const char *){0}, &ignored);
+    for (int index = 0; !sized && has_size_alone && index < COUNT_OF(stand_ins); index++)
+        sized = claim_model(claim, lookup, stand_ins[index], &ignored);
     found->best.sized = found->worst.sized = sized;
     if (sized) return;
     found->gaps |= GAP_MODEL;
@@ -135,6 +147,7 @@ static void take_workload(const struct claim *claim, enum phase phase, bool is_b
     bool decodes = phase == PHASE_DECODE,
          is_modelled = claim_query(claim, phase, &taken->hardware, &taken->query);
     taken->any_engine = !is_modelled && (is_best || *claim->run.engine);
+    taken->any_threads = !claim_states_threads(claim, phase);
     taken->kv_scale = *claim->run.kv ? claim_kv_scale(claim) : 0;
     taken->is_per_stream = decodes && claim->is_per_stream;
     taken->tokens_per_pass = decodes ? claim->tokens_per_pass : 1;
@@ -163,6 +176,12 @@ static struct speed_finding interpret_both_ways(const struct claim *claim, struc
     if (best->query.point.parallel != worst->query.point.parallel) found.gaps |= GAP_BATCH;
     if (isinf(best->tokens_per_pass)) found.gaps |= GAP_DRAFT_YIELD;
     if (best->any_engine != worst->any_engine) found.gaps |= GAP_ENGINE;
+    struct error cause;
+    if (best->sized && claim->offload == OFFLOAD_NONE &&
+        !hardware_holds(&best->hardware, best->sized->weight_bytes, &cause)) {
+        found.gaps |= GAP_DISK;
+        found.fit_error = kept_text("%s", cause.message);
+    }
     return found;
 }
 
@@ -180,7 +199,7 @@ static void judge_without_machine(struct speed_finding *found, struct cpu_catalo
         if (!hardware_from_cpu(cpu, (struct machine_config){0}, &hardware, &(struct error){0})) continue;
         struct query query = best->query;
         query.point.threads = MIN(query.point.threads, hardware.cores);
-        leave_open(found, stream_share(best) * predict(best->sized, &hardware, query).tok_s.median);
+        leave_open(found, stream_share(best) * predict_as_taken(best, &hardware, &query).tok_s.median);
     }
     struct least_work work = least_work_of(best);
     double total = claimed / stream_share(best);
@@ -213,7 +232,7 @@ static void judge_against_limits(struct speed_finding *found, const struct claim
     const struct hardware *hardware = &found->best.hardware;
     double claimed = judged->claimed.value;
     bool has_ceiling = !(found->gaps & GAP_GPU_SHARE);
-    bool holds_at_worst = !(found->gaps & GAP_MODEL) && claimed <= worst.believable;
+    bool holds_at_worst = !(found->gaps & (GAP_MODEL | GAP_DISK)) && claimed <= worst.believable;
     // A stand-in may read more than the model does, and it knows nothing of what a context costs.
     static const double STAND_IN_ERROR = 1.5;
     double margin = found->gaps & GAP_SHAPES ? STAND_IN_ERROR : 1;
@@ -222,9 +241,9 @@ static void judge_against_limits(struct speed_finding *found, const struct claim
         holds_at_worst &= judged->topic == (enum claim_topic)PHASE_DECODE && !found->worst.query.point.depth;
     }
     found->at_best = best;
-    found->low = fmin(worst.expected.tok_s.low, best.expected.tok_s.low);
+    found->low = found->gaps & GAP_DISK ? 0 : fmin(worst.expected.tok_s.low, best.expected.tok_s.low);
     found->high = fmax(worst.expected.tok_s.high, best.expected.tok_s.high);
-    found->second_socket_would_do = !(claim->run.sockets > 0) && hardware->sockets == 1 &&
+    found->second_socket_would_do = !claim_states_sockets(claim) && hardware->sockets == 1 &&
                                     claimed <= 2 * best.ceiling && hardware->cpu->most_sockets != 1;
     if (has_ceiling && claimed > margin * best.ceiling)
         found->verdict = VERDICT_IMPOSSIBLE;

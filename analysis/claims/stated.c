@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "analysis/claims/internal.h"
+#include "analysis/names/names.h"
 
 EMBED_FILE(claimed_speeds, "results/data/claimed_speeds.csv");
 EMBED_FILE(claimed_statements, "results/data/claimed_statements.csv");
@@ -21,18 +22,25 @@ static bool read_basis(struct claim *claim, struct error *error) {
            FAIL(error, STATUS_BAD_INPUT, "basis is '%.40s'; write total or per-stream", basis);
 }
 
-// Times stand in for the speeds that are not stated.
+// A time stands in for its speed, and must agree with one that is stated too.
+static bool take_time(double *tok_s, double timed_tok_s, const char *column, struct error *error) {
+    static const double ROUNDING = 0.1;
+    if (isnan(*tok_s)) *tok_s = timed_tok_s;
+    return !(fabs(*tok_s / timed_tok_s - 1) > ROUNDING) ||
+           FAIL(error, STATUS_BAD_INPUT, "the speed is %g tok/s, but %s makes it %.4g; give one of the two",
+                *tok_s, column, timed_tok_s);
+}
+
 static bool read_speeds(struct claim *claim, struct error *error) {
     static const double FASTEST = 1e9;
     struct published_run *run = &claim->run;
-    if (isnan(run->tok_s[PHASE_DECODE]) && !isnan(claim->tpot_ms)) {
-        run->tok_s[PHASE_DECODE] = 1000 / claim->tpot_ms;
-        claim->is_per_stream = true;
-    }
-    if (isnan(run->tok_s[PHASE_PREFILL]) && !isnan(claim->ttft_ms)) {
-        if (!(run->prompt_tokens > 0)) return FAIL(error, STATUS_BAD_INPUT, "ttft_ms needs prompt_tokens");
-        run->tok_s[PHASE_PREFILL] = 1000 * run->prompt_tokens / claim->ttft_ms;
-    }
+    claim->is_per_stream |= isnan(run->tok_s[PHASE_DECODE]) && !isnan(claim->tpot_ms);
+    if (!isnan(claim->ttft_ms) && !(run->prompt_tokens > 0))
+        return FAIL(error, STATUS_BAD_INPUT, "ttft_ms needs prompt_tokens");
+    double streams = claim->is_per_stream ? 1 : fmax(run->sequences, 1);
+    if (!take_time(&run->tok_s[PHASE_DECODE], 1000 * streams / claim->tpot_ms, "tpot_ms", error) ||
+        !take_time(&run->tok_s[PHASE_PREFILL], 1000 * run->prompt_tokens / claim->ttft_ms, "ttft_ms", error))
+        return false;
     for (int phase = 0; phase < PHASE_COUNT; phase++)
         if (run->tok_s[phase] <= 0 || run->tok_s[phase] > FASTEST)
             return FAIL(error, STATUS_BAD_INPUT,
@@ -43,18 +51,45 @@ static bool read_speeds(struct claim *claim, struct error *error) {
                 "no speed is claimed; give prefill_tps, decode_tps, ttft_ms or tpot_ms");
 }
 
+static const char *quant_as_read(const char *text) {
+    const char *quant = NULL;
+    return quant_read(text, &quant, &(struct error){0}) ? quant : text_lower(text);
+}
+
+static bool check_agreement(const struct claim *claim, struct error *error) {
+    const struct published_run *run = &claim->run;
+    const char *in_name = *run->quant ? model_id_parse(run->model).quant : "";
+    // A file of "UD-Q4_K_XL" may be said to be "Q4_K".
+    if (*in_name && !strstr(quant_as_read(in_name), quant_as_read(run->quant)))
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "the model's name says %s, but the quantisation is given as %.40s", in_name, run->quant);
+    if (*run->kv &&
+        !text_match(run->kv, "^((bf|fp?)(16|32)|fp8(_e[45]m[23])?|int[48]|i?q[2-8](_[a-z0-9]{1,2})?)$"))
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "kv is '%.40s', which is no type of KV cache such as f16 or q8_0", run->kv);
+    return !(run->depth > claim->context_allocated) ||
+           FAIL(error, STATUS_BAD_INPUT,
+                "a depth of %.0f does not fit the context of %.0f that was allocated", run->depth,
+                claim->context_allocated);
+}
+
 bool claim_settle(struct claim *claim, struct error *error) {
     enum { MOST_SOCKETS = 16 };
     if (isnan(claim->tokens_per_pass) && is_denial(claim->speculative) && is_denial(claim->mtp))
         claim->tokens_per_pass = 1;
-    const char *offload = claim->gpu_offload;
+    bool names_gpu = cpu_name_read((struct cpu_catalogue){0}, claim->run.cpu).names_gpu;
+    const char *offload = !*claim->gpu_offload && names_gpu ? "yes" : claim->gpu_offload;
+    enum engine_kind engine;
+    if (!strchr(claim->run.engine, ' ') && engine_kind_of(claim->run.engine, &engine) &&
+        !name_find(claim->run.engine, engine_kind_names[engine]))
+        claim->run.engine = engine_kind_names[engine];
     claim->offload = is_denial(offload) ? OFFLOAD_NONE
                      : name_find(offload, "experts-on-cpu") || name_find(offload, "cpu-moe")
                          ? OFFLOAD_ALL_BUT_EXPERTS
                          : OFFLOAD_UNKNOWN_SHARE;
     claim->is_batched |= claim->run.sequences > 1;
     if (!claimed_run_schema.settle(&claim->run, error) || !read_basis(claim, error) ||
-        !read_speeds(claim, error))
+        !read_speeds(claim, error) || !check_agreement(claim, error))
         return false;
     if (claim->tokens_per_pass < 1) return FAIL(error, STATUS_BAD_INPUT, "tokens_per_pass is below 1");
     if (claim->run.sockets > MOST_SOCKETS)
@@ -119,8 +154,9 @@ bool claims_add(struct claims *claims, const char *path, struct error *error) {
 // "Xeon Gold 6248R (VM)" and "Qwen3-8B" make "xeon-gold-6248r-qwen3-8b".
 static const char *made_id(const struct published_run *run) {
     const char *cpu = run->cpu, *model = run->model;
-    char *id = kept_text("%.*s %.*s %s", (int)MIN(strcspn(cpu, "("), 40), cpu,
-                         (int)MIN(strcspn(model, "("), 40), basename(model), *cpu || *model ? "" : "claim");
+    if (!*cpu && !*model) return "claim";
+    char *id = kept_text("%.*s %.*s ", (int)MIN(strcspn(cpu, "("), 40), cpu,
+                         (int)MIN(strcspn(model, "("), 40), basename(model));
     char *to = id;
     for (const char *at = id; *at; at++)
         if (isalnum((unsigned char)*at) || strchr(".+", *at))

@@ -110,8 +110,8 @@ const struct cpu_spec *cpu_find(struct cpu_catalogue catalogue, const char *text
     if (!*suggestion)
         suggestion = name_suggestion(kept_text("%s %s", family ? family : "", name.unread), names);
     error_set(error, STATUS_BAD_INPUT,
-              "unknown CPU '%.60s'%s; `moebench predict --list` names them all, and --cpus FILE adds more",
-              text, suggestion);
+              "unknown CPU '%.60s'%s (see `moebench predict --list`; --cpus FILE adds more)", text,
+              suggestion);
     return NULL;
 }
 

@@ -142,6 +142,9 @@ bool hardware_from_cpu(const struct cpu_spec *cpu, struct machine_config config,
 bool hardware_from_probe(const struct record *probe, struct hardware *hardware, struct error *error);
 bool hardware_from_file(const char *probe_path, struct hardware *hardware, struct error *error);
 
+// Whether a catalogue CPU with its most memory can, as config_settle judges it.
+bool hardware_holds(const struct hardware *hardware, double model_bytes, struct error *error);
+
 // What `threads` threads, spread over the machine, can read and compute in vector registers. 0 is every core.
 struct ceilings hardware_ceilings(const struct hardware *hardware, int threads);
 

@@ -75,6 +75,11 @@ bool config_settle(const struct cpu_spec *cpu, struct machine_config *config, st
         text_list_add(corrections, "the %s runs its memory at %d MT/s at most, so that is used", cpu->name,
                       config->mts);
     }
+    struct machine_config fastest = {config->sockets, config->channels, .mts = cpu_most_mts(cpu)};
+    if (config->read_gbs > memory_peak_gbs(cpu, fastest))
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "%g GB/s were read, but the memory of %d x %s has %.0f in theory", config->read_gbs,
+                    config->sockets, cpu->name, memory_peak_gbs(cpu, fastest));
     double most_gib = most_memory_gib(cpu, *config), needed_gib = config->model_bytes / 0x1p30;
     if (config->memory_gib > most_gib || needed_gib > most_gib)
         return FAIL(error, STATUS_BAD_INPUT, "%s %.0f GiB of memory, but %d x %s can hold %.0f GiB at most",
@@ -82,4 +87,9 @@ bool config_settle(const struct cpu_spec *cpu, struct machine_config *config, st
                     needed_gib > most_gib ? needed_gib : config->memory_gib, config->sockets, cpu->name,
                     most_gib);
     return settle_modules(cpu, config, states_channels, corrections, error);
+}
+
+bool hardware_holds(const struct hardware *hardware, double model_bytes, struct error *error) {
+    struct machine_config config = {hardware->sockets, hardware->channels, .model_bytes = model_bytes};
+    return !hardware->cpu || config_settle(hardware->cpu, &config, &(struct text_list){0}, error);
 }

@@ -1,8 +1,6 @@
 #include "analysis/names/names.h"
 
-#include <unistd.h>
-
-#include "engine/model/model.h"
+#include <sys/stat.h>
 
 #define SIZE "([0-9]+x)?[0-9.]+[mbt]"
 
@@ -14,11 +12,24 @@ static struct text_list all_names(const char *(*name_at)(int)) {
 
 // ---- Quantisations
 
-static bool is_quant(const char *name) { return recipe_named(name) || recipe_proxy(name).recipe; }
+struct recipe_proxy quant_proxy(const char *quant) {
+    // ik_llama.cpp's trellis types and some other mixes, each with a known one of about its size.
+    static const char *const alike[][2] = {
+        {"iq1_kt", "iq1_s"}, {"iq2_kt", "iq2_xxs"}, {"iq3_kt", "iq3_xxs"}, {"iq4_kt", "iq4_kss"},
+        {"q5_k_l", "q5_k"},  {"q6_k_l", "iq6_k"},   {"q6_0", "iq6_k"},     {"q8_k_r8", "int8"}};
+    struct recipe_proxy proxy = recipe_proxy(quant);
+    for (int index = 0; !proxy.recipe && index < COUNT_OF(alike); index++)
+        if (!strcasecmp(quant, alike[index][0]))
+            proxy = recipe_named(alike[index][1]) ? (struct recipe_proxy){alike[index][1], 0}
+                                                  : recipe_proxy(alike[index][1]);
+    return proxy;
+}
+
+static bool is_quant(const char *name) { return recipe_named(name) || quant_proxy(name).recipe; }
 
 bool quant_read(const char *text, const char **quant, struct error *error) {
     *quant = model_id_parse(kept_text("model %s", text)).quant;
-    if (is_quant(*quant)) return true;
+    if (strstr(text, " - ") && is_quant(*quant)) return true; // llama-bench's "Q3_K - Small"
     for (char *rest = text_lower(text); rest;)
         if (is_quant(*quant = strsep(&rest, " ,()"))) return true;
     struct text_list names = all_names(catalogue_quantisation_at);
@@ -107,8 +118,8 @@ static const char *labelled(const char *base, struct text_list names) {
     FOR_EACH (name, names) {
         struct outline outline = outline_of(*name);
         bool is_named_so = !strncmp(*name, architecture, strlen(architecture));
-        if (name_find(*name, "qwen2.5") || name_find(*name, "distill-qwen"))
-            outline.architecture = "qwen2"; // ours is llama
+        // The catalogue describes Qwen2's models as Llamas, which do the same work.
+        if (text_match(*name, "qwen2\\.5|distill-qwen|qwq")) outline.architecture = "qwen2";
         if (!text_equals(outline.architecture, architecture)) continue;
         double distance = name_find(*name, size) ? 0 : size_distance(size, outline);
         if (!(distance < NEAR_SIZE) || distance + !is_named_so >= nearest) continue;
@@ -145,26 +156,32 @@ struct model_id model_id_in_catalogue(struct model_id id) {
 
 bool model_name_refuse(const char *text, struct error *error) {
     const char *plain = text_list_join(model_name_words(model_id_parse(text).base), "-");
-    return FAIL(error, STATUS_BAD_INPUT, "unknown model '%.80s'%s; `moebench inspect --list` names them all",
-                text, name_suggestion(plain, all_names(catalogue_model_at)));
+    return FAIL(error, STATUS_BAD_INPUT, "unknown model '%.80s'%s (see `moebench inspect --list`)", text,
+                name_suggestion(plain, all_names(catalogue_model_at)));
+}
+
+bool names_a_file(const char *text) {
+    struct stat status;
+    return stat(text, &status) == 0 && !S_ISDIR(status.st_mode);
 }
 
 bool model_name_resolve(const char *text, const char **name, struct error *error) {
     *name = text;
     const char *config = text_match(text, "^(.*\\.json)(:[^:/]*)?$"), *quant = NULL;
-    if (!config && (access(text, F_OK) == 0 || text_match(text, "^[/.~]"))) return true;
+    if (!config && (names_a_file(text) || text_match(text, "^[/.~]"))) return true;
     struct model_name read = config
                                  ? (struct model_name){config, text + MIN(strlen(config) + 1, strlen(text))}
                                  : model_name_read(text);
     if (!read.model) return text_match(text, "\\.gguf$") || model_name_refuse(text, error);
     if (!quant_read(*read.quant ? read.quant : usual_quant(read.model), &quant, error)) return false;
-    *name = kept_text("%s:%s", read.model, quant);
+    const char *resolved = kept_text("%s:%s", read.model, quant);
+    if (strcasecmp(text, resolved) != 0) *name = resolved;
     return true;
 }
 
 bool model_name_make_runnable(const char **name, struct error *error) {
     const char *colon = is_catalogue_name(*name) ? strrchr(*name, ':') : NULL;
-    const char *recipe = colon ? recipe_proxy(colon + 1).recipe : NULL;
+    const char *recipe = colon ? quant_proxy(colon + 1).recipe : NULL;
     if (!recipe) return true;
     if (!text_match(colon, "^:(q[345]_k|q8|fp16|fp32|mxfp4_moe)$"))
         return FAIL(

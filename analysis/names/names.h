@@ -2,6 +2,7 @@
 // forms. CPUs are read by analysis/hardware, and engines by analysis/predict.
 #pragma once
 
+#include "engine/model/model.h"
 #include "results/record/record.h"
 
 struct model_name {
@@ -19,11 +20,16 @@ struct model_id model_id_in_catalogue(struct model_id id);
 // The quantisation in a text such as "Q3_K - Small" or "GGUF Q8", which need not be one that the engine runs.
 bool quant_read(const char *text, const char **quant, struct error *error);
 
+struct recipe_proxy quant_proxy(const char *quant); // as recipe_proxy, for all that quant_read takes
+
 // That in which a model is usually run.
 const char *usual_quant(const char *model);
 
 // Sets the error for a name that model_name_read does not know, with a suggestion. Returns false.
 bool model_name_refuse(const char *text, struct error *error);
+
+// A folder is none: one that holds a download is named after its model.
+bool names_a_file(const char *text);
 
 // The name to open: a file as it is, and anything else as MODEL:QUANT, with the usual quantisation where none
 // is given. A GGUF path is left as it is where its name is no catalogue model's, or it starts with /, . or ~.

@@ -70,11 +70,16 @@ bool engine_kind_of(const char *text, enum engine_kind *engine) {
 bool engine_built_on(const char *text, enum engine_kind *engine, struct error *error) {
     const struct engine_name *named = engine_named(text);
     if (named) return *engine = named->engine, true;
-    struct text_list names = {0};
-    for (int index = 0; index < COUNT_OF(engine_names); index++) LIST_ADD(names, engine_names[index].name);
     return FAIL(error, STATUS_BAD_INPUT,
                 "'%.60s' is not one of moebench, llama.cpp, ik_llama.cpp, sglang, nor built on one%s", text,
-                name_suggestion(text, names));
+                engine_suggestion(text));
+}
+
+const char *engine_suggestion(const char *text) {
+    struct text_list names = {0};
+    for (int kind = 0; kind < ENGINE_KIND_COUNT; kind++) LIST_ADD(names, engine_kind_names[kind]);
+    for (int index = 0; index < COUNT_OF(engine_names); index++) LIST_ADD(names, engine_names[index].name);
+    return engine_named(text) ? "" : name_suggestion(text, names);
 }
 
 enum profile profile_of(enum engine_kind engine, const struct core_design *design) {

@@ -19,6 +19,8 @@ bool engine_kind_of(const char *text, enum engine_kind *engine);
 // The same, or the engine that the named one is built on: llama.cpp for Ollama, LM Studio and llamafile.
 bool engine_built_on(const char *text, enum engine_kind *engine, struct error *error);
 
+const char *engine_suggestion(const char *text); // as name_suggestion; "" for a name that is known
+
 // Whether the fit is known to be out of date there: llama.cpp's K-quants on Arm. reports/predict words it.
 bool fit_is_outdated(enum engine_kind engine, enum vendor vendor, struct model_id model);
 
@@ -43,7 +45,8 @@ struct sized_model {
     double weight_bytes;              // after scaling
 };
 
-// `name` is as for model_name_resolve. `file_bytes` above 0 is the size that the weights really have.
+// `name` is as for model_name_resolve. `file_bytes` above 0 is the size that the weights really have, which
+// is refused where no file of that quantisation is near it.
 bool sized_model_open(struct sized_model *sized, const char *name, int layers, double file_bytes,
                       struct error *error);
 void sized_model_close(struct sized_model *sized); // also after a failure, or of {0}
@@ -82,7 +85,8 @@ int threads_after(int threads, const struct hardware *hardware);
 struct prediction predict_at_best_threads(const struct sized_model *sized, const struct hardware *hardware,
                                           struct query *query);
 
-// A cell of contender 0. A `fitted` of NULL is the built-in one.
+// A cell of contender 0, at the best thread count where the query has none. A `fitted` of NULL is the
+// built-in one.
 struct cell predicted_cell(const struct sized_model *sized, const struct hardware *hardware,
                            struct query query, const struct fitted *fitted);
 

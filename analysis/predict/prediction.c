@@ -73,13 +73,17 @@ static const char *machine_extrapolation(const struct fitted_range *range, const
     return NULL;
 }
 
+static double deepest_reached(const struct fitted_range *range) {
+    return fmax(SHALLOW_DEPTH, (double)REACH * range->depth);
+}
+
 static const char *work_extrapolation(const struct fitted_range *range, const struct scenario *scenario) {
     struct point point = scenario->query.point;
     if (scenario->work->is_rough) return "the model is known only roughly";
     if (point.parallel > range->sequences[is_routed(scenario)])
         return point.parallel > 1 ? "a larger batch than any fitted run of this engine on such a model"
                                   : "no fitted run of this engine had such a model";
-    if (mean_depth(point) > fmax(SHALLOW_DEPTH, (double)REACH * range->depth))
+    if (mean_depth(point) > deepest_reached(range))
         return "a far deeper context than any fitted run of this engine";
     return NULL;
 }
@@ -135,12 +139,34 @@ struct prediction scenario_predict(const struct scenario *scenario, const struct
     return prediction;
 }
 
-struct prediction predict(const struct sized_model *sized, const struct hardware *hardware,
-                          struct query query) {
-    query = query_with_defaults(query, hardware);
+static struct prediction predict_alone(const struct sized_model *sized, const struct hardware *hardware,
+                                       struct query query, const struct fitted *fitted) {
     struct query_work work = query_work(sized, query);
     struct scenario scenario = scenario_of(&work, hardware, query);
-    return scenario_predict(&scenario, fitted_built_in());
+    return scenario_predict(&scenario, fitted);
+}
+
+// A range widens at two depths. A deeper context is never faster, so its top stays under the top before each.
+static struct prediction predict_with(const struct sized_model *sized, const struct hardware *hardware,
+                                      struct query query, const struct fitted *fitted) {
+    query = query_with_defaults(query, hardware);
+    struct prediction prediction = predict_alone(sized, hardware, query, fitted);
+    const struct fitted_profile *profile = &fitted->profiles[profile_of(query.engine, hardware->design)];
+    double depths[] = {DEEP_DEPTH - 1, deepest_reached(&profile->ranges[query.point.phase]) -
+                                           (mean_depth(query.point) - query.point.depth)};
+    for (int index = 0; index < COUNT_OF(depths); index++) {
+        if (depths[index] < 0 || depths[index] >= query.point.depth) continue;
+        struct query shallower = query;
+        shallower.point.depth = (int)depths[index];
+        double high = predict_alone(sized, hardware, shallower, fitted).tok_s.high;
+        prediction.tok_s.high = fmax(prediction.tok_s.median, fmin(prediction.tok_s.high, high));
+    }
+    return prediction;
+}
+
+struct prediction predict(const struct sized_model *sized, const struct hardware *hardware,
+                          struct query query) {
+    return predict_with(sized, hardware, query, fitted_built_in());
 }
 
 int threads_after(int threads, const struct hardware *hardware) {
@@ -150,19 +176,26 @@ int threads_after(int threads, const struct hardware *hardware) {
     return threads < hardware->cores ? hardware->cores : 0;
 }
 
-struct prediction predict_at_best_threads(const struct sized_model *sized, const struct hardware *hardware,
-                                          struct query *query) {
-    struct query tried = query_with_defaults(*query, hardware);
-    struct query_work work = query_work(sized, tried);
-    struct prediction best = {0};
-    for (tried.point.threads = 0; (tried.point.threads = threads_after(tried.point.threads, hardware));) {
-        struct scenario scenario = scenario_of(&work, hardware, tried);
-        struct prediction prediction = scenario_predict(&scenario, fitted_built_in());
-        if (prediction.tok_s.median <= best.tok_s.median) continue;
-        best = prediction;
-        query->point.threads = tried.point.threads;
+static int best_threads(const struct sized_model *sized, const struct hardware *hardware, struct query query,
+                        const struct fitted *fitted) {
+    query = query_with_defaults(query, hardware);
+    struct query_work work = query_work(sized, query);
+    double fastest = 0;
+    int best = 0;
+    for (query.point.threads = 0; (query.point.threads = threads_after(query.point.threads, hardware));) {
+        struct scenario scenario = scenario_of(&work, hardware, query);
+        double tok_s = scenario_predict(&scenario, fitted).tok_s.median;
+        if (tok_s <= fastest) continue;
+        fastest = tok_s;
+        best = query.point.threads;
     }
     return best;
+}
+
+struct prediction predict_at_best_threads(const struct sized_model *sized, const struct hardware *hardware,
+                                          struct query *query) {
+    query->point.threads = best_threads(sized, hardware, *query, fitted_built_in());
+    return predict(sized, hardware, *query);
 }
 
 // Between an LRU cache, which a larger stream flushes, and one that keeps whatever every pass reads again.
@@ -176,10 +209,12 @@ static struct figure hit_rate(const struct sized_model *sized, double cache_byte
 
 struct cell predicted_cell(const struct sized_model *sized, const struct hardware *hardware,
                            struct query query, const struct fitted *fitted) {
+    if (!fitted) fitted = fitted_built_in();
+    if (!query.point.threads) query.point.threads = best_threads(sized, hardware, query, fitted);
     query = query_with_defaults(query, hardware);
     struct query_work work = query_work(sized, query);
     struct scenario scenario = scenario_of(&work, hardware, query);
-    struct prediction prediction = scenario_predict(&scenario, fitted ? fitted : fitted_built_in());
+    struct prediction prediction = predict_with(sized, hardware, query, fitted);
     double seconds = work.tokens / prediction.tok_s.median;
     double vector_share = roofline_seconds(&work.total, &scenario.ceilings).compute / seconds;
 

@@ -10,7 +10,7 @@ bool published_hardware(const struct published_run *run, struct cpu_catalogue cp
                         struct error *error) {
     const struct cpu_spec *cpu = cpu_find(cpus, run->cpu, error);
     if (!cpu) return false;
-    int sockets = MAX(1, stated(run->sockets, MOST_UNITS));
+    int sockets = MAX(1, run->sockets > 0 ? stated(run->sockets, MOST_UNITS) : sockets_named(run->cpu));
     // A channel with two modules is no faster, and one without is not there.
     double channels = run->channels_total > 0 ? fmin(run->channels_total, run->dimms) / sockets
                       : run->dimms > 0 ? fmin(run->dimms / sockets, cpu->channels ? cpu->channels : NAN)

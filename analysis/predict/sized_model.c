@@ -2,6 +2,8 @@
 #include "analysis/names/names.h"
 #include "analysis/predict/internal.h"
 
+static const double MOST_SIZE_FACTOR = 1.5; // by which files of one quantisation differ from the usual one
+
 // Makes the weights `bytes` in all. Quantisers squeeze the routed experts, where there are any.
 static void scale_to(struct sized_model *sized, struct model_stats stats, double bytes) {
     double experts = (double)stats.expert_bytes, others = (double)stats.weight_bytes - experts;
@@ -17,7 +19,7 @@ bool sized_model_open(struct sized_model *sized, const char *name, int layers, d
     *sized = (struct sized_model){0};
     if (!model_name_resolve(name, &name, error)) return false;
     const char *colon = is_catalogue_name(name) ? strrchr(name, ':') : NULL;
-    struct recipe_proxy proxy = colon ? recipe_proxy(colon + 1) : (struct recipe_proxy){0};
+    struct recipe_proxy proxy = colon ? quant_proxy(colon + 1) : (struct recipe_proxy){0};
     const char *runnable =
         proxy.recipe ? kept_text("%.*s:%s", (int)(colon - name), name, proxy.recipe) : name;
     struct model *model = model_open_or_stand_in(runnable, layers, error);
@@ -30,10 +32,18 @@ bool sized_model_open(struct sized_model *sized, const char *name, int layers, d
                          : kept_text("%s", model->name);
     struct model_stats stats = model_stats(model);
     sized->weight_bytes = (double)stats.weight_bytes;
-    if (file_bytes > 0)
-        scale_to(sized, stats, file_bytes);
-    else if (proxy.bits && !stats.bytes_by_type[TYPE_MXFP4]) // gpt-oss keeps its experts in every file
+    if (proxy.bits && !stats.bytes_by_type[TYPE_MXFP4]) // gpt-oss keeps its experts in every file
         scale_to(sized, stats, proxy.bits / 8 * (double)stats.parameters);
+    if (!(file_bytes > 0)) return true;
+    if (fabs(log(file_bytes / sized->weight_bytes)) > log(MOST_SIZE_FACTOR)) {
+        error_set(error, STATUS_BAD_INPUT,
+                  "the weights are said to be %.3g GB, but those of %s are about %.3g GB", file_bytes / 1e9,
+                  sized->name, sized->weight_bytes / 1e9);
+        sized_model_close(sized);
+        return false;
+    }
+    sized->expert_scale = sized->other_scale = 1;
+    scale_to(sized, stats, file_bytes);
     return true;
 }
 

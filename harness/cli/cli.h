@@ -52,6 +52,7 @@ bool options_parse(int argc, char **argv, const struct usage *usage, struct erro
 
 // Integers take the suffixes k, M, G and T, which are powers of 1024, and kB to TB, of 1000. A list takes
 // commas and the ranges FIRST-LAST, FIRST-LAST+STEP and FIRST-LAST*FACTOR; a repeated option adds to it.
+// Any other option is refused where it is repeated with another value.
 option_parser parse_flag;       // bool
 option_parser parse_text;       // const char *
 option_parser parse_text_list;  // struct text_list, one value each time the option is given
@@ -79,6 +80,7 @@ enum { MAX_THREADS = 4096, MAX_SEQUENCES = 4096, MAX_TOKENS = 1 << 26 };
 // The rows that several commands take.
 struct option_row model_option(const char **name);             // -m, required
 struct option_row any_model_option(const char **name);         // the same, left as it was written
+struct option_row trained_model_option(const char **name);     // the same, but a GGUF file must exist
 struct option_row layers_option(int *layers);                  // --layers
 struct option_row isa_option(const char **isa);                // --isa
 struct option_row kv_option(void *kv_type);                    // --kv, -ctk, -ctv

@@ -1,5 +1,6 @@
 // The parsers of option values.
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "harness/cli/cli.h"
 
@@ -41,9 +42,19 @@ bool parse_int(const struct option_row *row, const char *text, struct error *err
     return true;
 }
 
+// No size that an option takes is as small as a megabyte, so a small number has lost its unit.
+static bool read_bytes(const struct option_row *row, const char *text, double *value, struct error *error) {
+    if (!number_parse(text, UNIT_COUNT, MARK_LIKELY_POINT, value, error)) return false;
+    if (*value > 0 && *value < 1e5 && text_match(text, "^[0-9]+$"))
+        return FAIL(error, STATUS_BAD_INPUT, "'%s' is in bytes; give its unit, as in %sG", text, text);
+    return (*value >= (double)row->least && *value <= (double)row->most && *value < 0x1p63) ||
+           FAIL(error, STATUS_BAD_INPUT, "'%s' is too %s", text,
+                *value < (double)row->least ? "small" : "large");
+}
+
 bool parse_bytes(const struct option_row *row, const char *text, struct error *error) {
     double value = 0;
-    if (!read_number(row, text, UNIT_COUNT, &value, error)) return false;
+    if (!read_bytes(row, text, &value, error)) return false;
     *(uint64_t *)row->destination = (uint64_t)value;
     return true;
 }
@@ -71,8 +82,26 @@ bool parse_choice(const struct option_row *row, const char *text, struct error *
     return name_choose(text, row->choices, row->choice_count, row->destination, error);
 }
 
+// "128,000" and "16,384" are no lists: nobody pads a number with zeros, and the second is a power of two.
+static bool has_thousands_mark(const struct option_row *row, const char *text) {
+    if (text_match(text, "[0-9],0[0-9]{2}([^0-9]|$)")) return true;
+    for (const char *item = text; item && *item && row->most <= MAX_TOKENS; item = strchr(item + 1, ',')) {
+        if (!text_match(item, "^,?[0-9]{1,3},[0-9]{3}(,|$)")) continue;
+        char *end = NULL;
+        int64_t joined = 1000 * strtol(item + (*item == ','), &end, 10);
+        joined += strtol(end + 1, NULL, 10);
+        if (joined >= 1000 && joined <= row->most && !(joined & (joined - 1))) return true;
+    }
+    return false;
+}
+
 static bool parse_items(const struct option_row *row, const char *text, option_parser *parse_item,
                         struct error *error) {
+    if (has_thousands_mark(row, text))
+        return FAIL(
+            error, STATUS_BAD_INPUT,
+            "'%.60s' seems to have a thousands mark, but a comma parts values; leave it out, or put a space after it",
+            text);
     for (char *rest = kept_text("%s", text); rest;) {
         rest += strspn(rest, " ");
         if (!parse_item(row, strsep(&rest, ","), error)) return false;
@@ -121,7 +150,7 @@ static bool add_choice_name(const struct option_row *row, const char *text, stru
 
 static bool add_bytes(const struct option_row *row, const char *text, struct error *error) {
     double value = 0;
-    return read_number(row, text, UNIT_COUNT, &value, error) &&
+    return read_bytes(row, text, &value, error) &&
            LIST_ADD(*(struct bytes_list *)row->destination, (uint64_t)value);
 }
 

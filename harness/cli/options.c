@@ -11,7 +11,7 @@ enum { FIRST_LONG_KEY = 256, MAX_ROWS = 64, NAMES_PER_ROW = 5 };
 struct option_reader {
     const struct usage *usage;
     int row_count;
-    bool given[MAX_ROWS];
+    const char *given[MAX_ROWS]; // each one's last value, which is "" for a flag
     struct error *error;
 };
 
@@ -19,9 +19,31 @@ static int row_key(const struct option_row *rows, int index) {
     return rows[index].letter ? rows[index].letter : FIRST_LONG_KEY + index;
 }
 
+static bool may_repeat(const struct option_row *row) {
+    static option_parser *const of_lists[] = {parse_text_list,   parse_int_list,     parse_bytes_list,
+                                              parse_choice_list, parse_choice_names, parse_model_list};
+    for (int index = 0; index < COUNT_OF(of_lists); index++)
+        if (row->parse == of_lists[index]) return true;
+    return row->repeats;
+}
+
+// An option that holds one value may be given again only with that value.
+static bool check_repeat(const struct option_row *row, const char *earlier, const char *text,
+                         struct error *error) {
+    if ((row->choices ? strcasecmp : strcmp)(earlier, text) == 0) return true;
+    struct text_list aliases = {0};
+    for (int index = 0; index < COUNT_OF(row->aliases) && row->aliases[index]; index++)
+        text_list_add(&aliases, "--%s", row->aliases[index]);
+    return FAIL(error, STATUS_BAD_INPUT, "--%s%s takes one value, but is given as '%.80s' and as '%.80s'",
+                row->name, aliases.count ? kept_text(" (also spelt %s)", text_list_join(aliases, ", ")) : "",
+                earlier, text);
+}
+
 static bool take_option(struct option_reader *parser, int index, const char *text) {
     const struct option_row *row = &parser->usage->rows[index];
-    parser->given[index] = true;
+    const char *earlier = parser->given[index];
+    parser->given[index] = text ? text : "";
+    if (earlier && !may_repeat(row)) return check_repeat(row, earlier, parser->given[index], parser->error);
     if (row->parse(row, text, parser->error)) return true;
     error_prefix(parser->error, kept_text("--%s", row->name));
     return false;

@@ -15,7 +15,7 @@ struct session_options {
 
 // The rows of -m, --layers, --isa, --kv, -t, -ub and --numa.
 #define SESSION_OPTION_ROWS(options)                                                                         \
-    model_option(&(options)->model), layers_option(&(options)->layers), isa_option(&(options)->isa),         \
+    trained_model_option(&(options)->model), layers_option(&(options)->layers), isa_option(&(options)->isa), \
         kv_option(&(options)->kv), threads_option(&(options)->threads), batch_option(&(options)->batch),     \
         numa_option(&(options)->numa)
 

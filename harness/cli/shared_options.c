@@ -9,7 +9,7 @@
 bool parse_sized_model(const struct option_row *row, const char *text, struct error *error) {
     const char **name = row->destination;
     if (!parse_text(row, text, error) || !model_name_resolve(text, name, error)) return false;
-    if (strcasecmp(text, *name) != 0)
+    if (!text_equals(text, *name))
         text_print(stderr, "Reading '%s'%s as %s", text,
                    strcasestr(text, ".gguf") ? ", which is no file here," : "", *name);
     return true;
@@ -25,6 +25,11 @@ bool parse_model_list(const struct option_row *row, const char *text, struct err
         error);
 }
 
+// Generated weights must not stand in for a trained model's file that is missing.
+static bool parse_trained_model(const struct option_row *row, const char *text, struct error *error) {
+    return (text_match(text, "\\.gguf$") ? parse_text : parse_model)(row, text, error);
+}
+
 bool parse_engine_kind(const struct option_row *row, const char *text, struct error *error) {
     enum engine_kind *engine = row->destination;
     if (!engine_built_on(text, engine, error)) return false;
@@ -35,13 +40,19 @@ bool parse_engine_kind(const struct option_row *row, const char *text, struct er
 
 // clang-format off
 struct option_row model_option(const char **name) {
-    return (struct option_row){"model", 'm', "MODEL", "A GGUF file, or NAME:QUANT or CONFIG.json:QUANT",
+    return (struct option_row){"model", 'm', "MODEL", "A GGUF file, NAME[:QUANT] or CONFIG.json[:QUANT]; also a repository or an Ollama tag",
                                parse_model, name, .required = true};
 }
 
 struct option_row any_model_option(const char **name) {
     struct option_row row = model_option(name);
     row.parse = parse_text;
+    return row;
+}
+
+struct option_row trained_model_option(const char **name) {
+    struct option_row row = model_option(name);
+    row.parse = parse_trained_model;
     return row;
 }
 

@@ -56,8 +56,10 @@ static bool lay_out(const struct cache_options *options, struct cache_layout *la
     }
     struct cpu_catalogue catalogue = {0};
     if (!cpu_catalogue_load(options->cpus, &catalogue, error)) return false;
-    const struct cpu_spec *cpu = cpu_find(catalogue, options->cpu, error);
-    return cpu && lay_out_on(topology_of(cpu, MAX(1, options->sockets)), options, layout, error);
+    struct machine_config config = {.sockets = options->sockets};
+    const struct cpu_spec *cpu = cpu_read(catalogue, options->cpu, &config, error);
+    return cpu && config_settle(cpu, &config, &(struct text_list){0}, error) &&
+           lay_out_on(topology_of(cpu, config.sockets), options, layout, error);
 }
 
 static struct hit_rates hit_rates_of(struct cache_layout layout, struct traced_decode decode) {

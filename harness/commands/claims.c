@@ -37,6 +37,12 @@ static bool parse_engine(const struct option_row *row, const char *text, struct 
     struct option_row as_text = *row;
     as_text.destination = is_path || text_equals(text, "llama-bench") ? &options->reproduce.program
                                                                       : &options->single.run.engine;
+    const char *earlier = *(const char **)as_text.destination;
+    if (!text_is_empty(earlier) && !text_equals(earlier, text))
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "it takes one name and one path, but is given as '%s' and as '%s'", earlier, text);
+    if (as_text.destination != &options->reproduce.program && *engine_suggestion(text))
+        return engine_built_on(text, &(enum engine_kind){0}, error);
     return parse_text(&as_text, text, error) &&
            (!is_path || access(text, X_OK) == 0 ||
             FAIL(error, STATUS_BAD_INPUT, "%s is not a program that can be run", text));
@@ -95,8 +101,8 @@ static bool read_options(int argc, char **argv, struct claims_options *options, 
         {"channels", 0, "N", "Memory channels filled in one socket (default: all)", COUNT(channels, 1, 64)},
         {"mts", 0, "N", "Memory speed in MT/s (default: the CPU's highest)", COUNT(run.mts, 800, 50000)},
         {"engine", 0, "NAME|PATH", "Its engine, such as llama.cpp; given again as a path, the llama-bench to run",
-         parse_engine, .destination = options},
-        {"threads", 't', "N", "Its threads (default: one for each core)", COUNT(run.threads, 1, MAX_THREADS)},
+         parse_engine, options, .repeats = true},
+        {"threads", 't', "N", "Its threads (default: the fastest count)", COUNT(run.threads, 1, MAX_THREADS)},
         {"depth", 'd', "N", "Tokens already in its context (default 0)", COUNT(run.depth, 0, MAX_TOKENS)},
         {"allocated", 0, "N", "The context's size, where its filling is not stated",
          COUNT(context_allocated, 1, MAX_TOKENS)},
@@ -157,12 +163,13 @@ static bool add_single(struct claims *claims, struct claim claim, struct claim_l
     if (!claim_settle(&claim, error)) return false;
     LIST_ADD(*claims, claim);
     const struct published_run *run = &claim.run;
-    if (*run->cpu && !(cpu_find(lookup->cpus, run->cpu, error) &&
-                       claim_hardware(&claim, lookup, true, &(struct hardware){0}, error)))
-        return false;
-    return !*run->model || claim_model(&claim, lookup, NULL, error) ||
-           (!*run->quant && !strchr(run->model, ':') &&
-            claim_model(&claim, lookup, "f16", &(struct error){0}));
+    struct hardware hardware = {0};
+    if (*run->cpu && !claim_hardware(&claim, lookup, true, &hardware, error)) return false;
+    if (!*run->model) return true;
+    const struct sized_model *sized = claim_model(&claim, lookup, NULL, error);
+    if (sized) return claim.offload != OFFLOAD_NONE || hardware_holds(&hardware, sized->weight_bytes, error);
+    claim.run.file_bytes = NAN;
+    return !*claim_quant(&claim) && claim_model(&claim, lookup, "f16", &(struct error){0});
 }
 
 static bool keep_chosen(struct claims *claims, struct text_list ids, struct error *error) {

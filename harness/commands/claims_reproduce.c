@@ -55,6 +55,9 @@ static bool reproduce(const struct reproduce_options *options, struct claim_look
                       struct error *error) {
     struct run_finding finding = {.machine = machine, .declared = options->declared};
     if (claim_interpret(judged->stated, lookup, (enum phase)topic->topic, &finding.claimed, error)) {
+        struct interpretation *claimed = &finding.claimed;
+        if (claimed->hardware.cpu && !claim_states_threads(judged->stated, (enum phase)topic->topic))
+            predict_at_best_threads(claimed->sized, &claimed->hardware, &claimed->query);
         fprintf(stderr, "Running %s of %s\n", claim_topic_names[topic->topic],
                 finding.claimed.sized->model->name);
         finding.run = run_here(run_words(options, machine, &finding.claimed), error);

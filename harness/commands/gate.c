@@ -27,7 +27,7 @@ static bool read_options(int argc, char **argv, struct gate_command_options *opt
         {"margin", 0, "PERCENT", "A change counts only beyond this (default 1)", parse_real, &gate->margin_percent, .most = 100},
         {"resolution", 0, "PERCENT", "The slowdown that `same` rules out (default: the margin and 2 more)", parse_real, &gate->resolution_percent, .most = 1000},
         {"model-resolution", 0, "PERCENT", "The same for whole-model cases (default: twice that, but not for llama-bench)", parse_real, &gate->model_resolution_percent, .most = 1000},
-        {"model", 'm', "MODEL", "For the whole-model cases (default: 4 layers of granite-3.1-1b-a400m:q4_k_m)", parse_text, .destination = &gate->model},
+        {"model", 'm', "MODEL", "For the whole-model cases (default: 4 layers of granite-3.1-1b-a400m:q4_k_m)", parse_model, .destination = &gate->model},
         layers_option(&gate->layers),
         {"threads", 't', "N", "For the whole-model cases (default: one for each core, up to 8)", parse_int, &gate->threads, .least = 1, .most = MAX_THREADS},
         isa_option(&gate->isa),

@@ -24,8 +24,8 @@ static bool read_options(int argc, char **argv, struct kernels_options *options,
     // clang-format off
     const struct option_row rows[] = {
         {"op", 0, "LIST", "Only these operations, such as multiply,attention", parse_words, &options->operations, .aliases = {"operation"}},
-        {"type", 0, "LIST", "Only these types, such as q4_k,f16", parse_words, .destination = &options->types},
-        {"isa", 0, "LIST", "The kernels, such as avx2,avx512 (default: the fastest)", parse_words, .destination = &options->isas},
+        {"type", 0, "LIST", "Only these types, such as q4_k,f16", parse_words, &options->types, .repeats = true},
+        {"isa", 0, "LIST", "The kernels, such as avx2,avx512 (default: the fastest)", parse_words, &options->isas, .repeats = true},
         cases_option(&options->patterns),
         {"list", 0, NULL, "Print the cases' names, and time nothing", parse_flag, .destination = &options->lists},
         {"threads", 't', "N", "Threads, each with data of its own (default 1)", parse_int, &options->survey.threads, .least = 1, .most = MAX_THREADS},

@@ -25,9 +25,10 @@ struct predictor {
 
 static bool predictor_open(struct predictor *predictor, const struct predict_options *options,
                            struct cpu_catalogue cpus, struct error *error) {
-    const struct cpu_spec *cpu = options->cpu ? cpu_find(cpus, options->cpu, error) : NULL;
+    struct machine_config config = options->config;
+    const struct cpu_spec *cpu = options->cpu ? cpu_read(cpus, options->cpu, &config, error) : NULL;
     if (options->machine ? !hardware_from_file(options->machine, &predictor->hardware, error)
-                         : !cpu || !hardware_from_cpu(cpu, options->config, &predictor->hardware, error))
+                         : !cpu || !hardware_from_cpu(cpu, config, &predictor->hardware, error))
         return false;
     if (options->fitted) {
         const struct record *record = record_load(options->fitted, error);
@@ -37,7 +38,8 @@ static bool predictor_open(struct predictor *predictor, const struct predict_opt
         predictor->fitted = &record->fit->fitted;
     }
     return sized_model_open(&predictor->sized, options->model, options->layers, 1e9 * options->weight_gb,
-                            error);
+                            error) &&
+           hardware_holds(&predictor->hardware, predictor->sized.weight_bytes, error);
 }
 
 static struct sweep_lists with_defaults(struct sweep_lists lists, const struct hardware *hardware) {
@@ -88,6 +90,7 @@ static bool predict_all(const struct predictor *predictor, const struct predict_
     points = in_reading_order(lists);
     FOR_EACH (point, points) {
         query.point = *point;
+        if (!options->lists.threads.count) query.point.threads = 0; // the best count
         LIST_ADD(record->sweep.cells, predicted_cell(sized, hardware, query, predictor->fitted));
         double kv_bytes = (double)model_kv_bytes(sized->model, point->kv, point->depth + point->tokens);
         model->whole_bytes = fmax(model->whole_bytes, sized->weight_bytes + point->parallel * kv_bytes);
@@ -95,6 +98,9 @@ static bool predict_all(const struct predictor *predictor, const struct predict_
     double memory_bytes = hardware->probe ? (double)hardware->probe->machine.memory_bytes : 0;
     if (memory_bytes) model->fits_in_memory = known(model->whole_bytes <= memory_bytes);
     record->sweep.notes = prediction_notes(record, sized, hardware, query, options->weight_gb);
+    if (!options->lists.threads.count)
+        LIST_ADD(record->sweep.notes,
+                 "Each row is at the thread count that is predicted to be fastest; -t gives others.");
     return true;
 }
 
@@ -119,6 +125,11 @@ static bool check_options(const struct predict_options *options, struct error *e
                "--sockets, --channels, --mts, --cores and --read-gbs describe a --cpu, not a probed machine");
 }
 
+// Keys and values have one type, so this list cannot be repeated with another value, as others can.
+static bool parse_cache_types(const struct option_row *row, const char *text, struct error *error) {
+    return parse_choice_names(row, text, error);
+}
+
 bool predict_command(int argc, char **argv, struct error *error) {
     struct predict_options options = {0};
     struct option_row model = model_option(&options.model);
@@ -137,12 +148,12 @@ bool predict_command(int argc, char **argv, struct error *error) {
          parse_real, &options.config.read_gbs, .least = 1, .most = 100000},
         {"machine", 0, "FILE", "A record of `moebench probe`, in place of --cpu",
          parse_text, .destination = &options.machine},
-        {"engine", 0, "NAME", "moebench (default), llama.cpp, ik_llama.cpp or sglang",
-         parse_choice, &options.query.engine, .choices = engine_kind_names, .choice_count = ENGINE_KIND_COUNT},
+        {"engine", 0, "NAME", "moebench (default), llama.cpp, ik_llama.cpp, sglang, or one built on them",
+         parse_engine_kind, &options.query.engine, .choices = engine_kind_names, .choice_count = ENGINE_KIND_COUNT},
         {"numa", 0, "on|off", "Whether the engine is told to place memory for the sockets (on)",
          parse_choice, &options.numa, .choices = numa_names, .choice_count = COUNT_OF(numa_names)},
         SWEEP_OPTION_ROWS(&options.lists),
-        {"ctk", 0, "LIST", "The same as --kv", parse_choice_names, &options.lists.kv, .choices = kv_type_names,
+        {"ctk", 0, "LIST", "The same as --kv", parse_cache_types, &options.lists.kv, .choices = kv_type_names,
          .choice_count = KV_TYPE_COUNT, .aliases = {"ctv", "cache-type-k", "cache-type-v"}},
         batch_option(&options.query.batch),
         layers_option(&options.layers),

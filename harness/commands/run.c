@@ -59,7 +59,7 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
     // clang-format off
     const struct option_row rows[] = {
         {"model", 'm', "MODEL", "A GGUF file, NAME:QUANT or CONFIG.json:QUANT; several alternate",
-         parse_text_list, &runners->models, .required = true},
+         parse_model_list, &runners->models, .required = true},
         SWEEP_OPTION_ROWS(&workload->lists),
         {"repetitions", 'r', "N", "Samples of each cell (default: until tight, or out of time)",
          parse_int, &workload->repetitions, .least = 1, .most = MAX_REPETITIONS},
@@ -89,11 +89,11 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
         {"memory", 0, "LIST", "Most memory to use, such as 4G; a larger model is folded; several alternate",
          parse_bytes_list, &runners->memory, .least = 1, .most = INT64_MAX},
         {"engine", 0, "PATH", "A llama-bench to run, or moebench; several alternate",
-         parse_engine, .destination = runners},
+         parse_engine, runners, .repeats = true},
         {"engine-flags", 0, "FLAGS", "More flags for the llama-bench of the --engine before it",
-         parse_engine_flags, runners, .aliases = {"engine-args"}},
+         parse_engine_flags, runners, .repeats = true, .aliases = {"engine-args"}},
         {"tool-flags", 0, "FLAGS", "The same for its llama-sweep-bench or llama-batched-bench",
-         parse_engine_flags, .destination = runners},
+         parse_engine_flags, runners, .repeats = true},
         {"counters", 0, "SOURCE", "auto (default), papi, perf, likwid or off",
          parse_choice, &request->counters, .choices = counter_choice_names, .choice_count = COUNTER_CHOICES},
         {"run-noise", 0, "PERCENT", "How much runs differ on this machine; it widens intervals (default 2)",

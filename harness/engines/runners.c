@@ -18,6 +18,9 @@ static bool add_runner(struct runners *runners, struct runner runner, struct err
                     MAX_RUNNERS);
     runner.model = model_open(runner.model_name, runner.workload->layers, error);
     if (!runner.model) return false;
+    int trained = runner.model->hparams.trained_context;
+    if (int_list_max(runner.workload->lists.depths) > trained)
+        fprintf(stderr, "Note: %s was trained on contexts of up to %d tokens\n", runner.model->name, trained);
     runner.contender = BLANK(contender);
     runner.contender.model = model_facts_of(runner.model);
     runner.contender.model.fits_in_memory = known(true);

@@ -14,7 +14,8 @@ static const char *run_text(const struct published_run *run) {
     struct text_list parts = {0};
     text_list_add(&parts, "%s%s%s on %s%s", without_paths(*run->model ? run->model : "a model"),
                   *run->quant ? " " : "", run->quant,
-                  run->sockets > 1 ? kept_text("%g x ", run->sockets) : "", *run->cpu ? run->cpu : "a CPU");
+                  run->sockets > 1 && !sockets_named(run->cpu) ? kept_text("%g x ", run->sockets) : "",
+                  *run->cpu ? run->cpu : "a CPU");
     SAY_IF(*run->engine, &parts, "%s", run->engine);
     SAY_IF(run->threads > 0, &parts, "%s", counted(run->threads, "thread"));
     SAY_IF(run->depth > 0, &parts, "depth %s", count_text(run->depth));
@@ -43,18 +44,24 @@ static struct text_list assumptions_of(const struct claim *claim, const struct h
                    : claim->is_per_stream ? "decode speed per stream"
                                           : "decode speed in total over the streams");
     if (hardware->cpu) {
-        SAY_IF(!(run->sockets > 0), &said, "%s", counted(hardware->sockets, "socket"));
+        SAY_IF(!claim_states_sockets(claim), &said, "%s", counted(hardware->sockets, "socket"));
         SAY_IF(!claim_states_channels(claim), &said, "every memory channel filled");
         SAY_IF(!(run->mts > 0) && hardware->mts, &said, "memory at up to %d MT/s", hardware->mts);
-        SAY_IF(!(run->threads > 0), &said, "all %d cores", hardware->cores);
+        SAY_IF(!(run->threads > 0), &said, "the fastest thread count, on up to %d cores", hardware->cores);
+        text_list_extend(&said, hardware->corrections);
     }
     SAY_IF(isnan(run->depth) && isnan(claim->context_allocated), &said, "an empty context");
     SAY_IF(run->depth > 0 && !*run->kv, &said, "an f16 KV cache (q8_0 for the ceiling)");
     SAY_IF(prefills && !(run->prompt_tokens > 0), &said, "a prompt of %d tokens", DEFAULT_PROMPT_TOKENS);
     SAY_IF(prefills && run->depth > 0 && run->prompt_tokens == run->depth, &said,
            "the prompt is what filled the context");
-    SAY_IF(*run->engine && !engine_kind_of(run->engine, &(enum engine_kind){0}), &said,
-           "%.40s is as fast as the fastest modelled engine", run->engine);
+    enum engine_kind engine = 0;
+    if (engine_built_on(run->engine, &engine, &(struct error){0}))
+        SAY_IF(!engine_kind_of(run->engine, &engine), &said, "%.40s is as fast as %s, which it is built on",
+               run->engine, engine_kind_names[engine]);
+    else
+        SAY_IF(*run->engine, &said, "%.40s%s is as fast as the fastest modelled engine", run->engine,
+               engine_suggestion(run->engine));
     return said;
 }
 
@@ -66,6 +73,7 @@ static struct text_list gaps_of(const struct speed_finding *found) {
            found->worst.hardware.mts, found->best.hardware.mts);
     SAY_IF(gaps & GAP_MODEL, &said, "%s", found->model_error);
     SAY_IF(gaps & GAP_SHAPES, &said, "the model's shapes are not known");
+    SAY_IF(gaps & GAP_DISK, &said, "%s, so a disk served it at an unknown speed", found->fit_error);
     SAY_IF(gaps & GAP_GPU_SHARE, &said, "a GPU did an unknown share of the work");
     SAY_IF(gaps & GAP_GPU_SPEED, &said, "a GPU did the rest at an unknown speed");
     SAY_IF(gaps & GAP_DEPTH, &said, "how much of the %s context was filled is not stated",
@@ -288,7 +296,7 @@ static const char *arithmetic_of(const struct claim *claim, const struct worked_
     default:
         return kept_text("%s is expected to %s %s at %s tok/s (%s to %s) with %d threads of %s%s.",
                          engine_kind_names[worked->speed.engine], phase_names[point.phase], sized->name,
-                         SHORT(worked->value), SHORT(worked->low), SHORT(worked->high), point.threads,
+                         SHORT(worked->value), SHORT(worked->low), SHORT(worked->high), worked->speed.threads,
                          hardware->name, point.parallel > 1 ? ", batched" : "");
     }
 }

@@ -72,6 +72,9 @@ void inspection_write(const struct record *record, FILE *file) {
     }
     write_weights(facts, file);
     write_kv_cache(facts, file);
+    if (facts->depth > facts->model.trained_context)
+        fprintf(file, "            The model was trained on contexts of up to %s.\n",
+                count_text(facts->model.trained_context));
     write_fit(facts, file);
     struct table table = {0};
     TABLE_COLUMNS(&table, ALIGN_LEFT, "for one token");

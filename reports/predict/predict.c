@@ -16,11 +16,7 @@ static void note_machine(struct text_list *notes, const struct model_facts *mode
     else if (!model->fits_in_memory.is_known && !*model->rough)
         text_list_add(notes, "The weights and the KV cache need %s of memory.",
                       bytes_text(model->whole_bytes));
-    int most_mts = hardware->cpu ? cpu_most_mts(hardware->cpu) : 0;
-    if (most_mts && hardware->mts > most_mts)
-        text_list_add(notes,
-                      "This CPU runs its memory at %d MT/s at most, whatever the modules are rated for.",
-                      most_mts);
+    FOR_EACH (correction, hardware->corrections) text_list_add(notes, "Corrected: %s.", *correction);
     double slowdown =
         hardware_round_time(hardware, 0, ROUND_SLOWEST) / hardware_round_time(hardware, 0, ROUND_FASTEST);
     if (slowdown - 1 > NOTABLE_UNSTEADINESS)

@@ -108,7 +108,7 @@ const char *scaling_summary(const struct scaling *scaling) {
     if (key.parallel > 1) fprintf(text.file, " of %d sequences", key.parallel);
     if (key.smt.is_true) fputs(" with SMT", text.file);
     if (scaling->threads_90 == key.threads)
-        fprintf(text.file, " still gains at %d threads, the most tried.", key.threads);
+        fprintf(text.file, " still gains at %s, the most tried.", counted(key.threads, "thread"));
     else
         fprintf(text.file, " reaches 90%% of its best speed at %d of %d threads, and 98%% at %d.",
                 scaling->threads_90, key.threads, scaling->threads_98);

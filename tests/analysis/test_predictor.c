@@ -146,7 +146,7 @@ static void names_are_found_in_free_text(void **state) {
     static const char *const models[][3] = {{"Meta-Llama-3.1-8B-Instruct", "GGUF Q8_0", "llama-3.1-8b:q8_0"},
                                             {"DeepSeek-R1-0528", "UD-Q2_K_XL", "deepseek-r1:ud-q2_k_xl"},
                                             {"DeepSeek-R1-Distill-Qwen-1.5B", "Q8_0", ""},
-                                            {"deepseek-r1:14b", "Q8_0", ""},
+                                            {"deepseek-r1:14b", "Q8_0", "deepseek-r1-distill-qwen-14b:q8_0"},
                                             {"Kimi-K2.5", "4 bit", ""}};
     for (int index = 0; index < COUNT_OF(models); index++) {
         struct sized_model sized;

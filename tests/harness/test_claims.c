@@ -112,7 +112,9 @@ static void what_a_claim_states_moves_its_ceiling(void **state) {
                 614.4e9 / (8 * expert - 554e6), 0.02);
     assert_verdict(JUDGED(KIMI, "--decode", "900", "--gpu-offload", "yes"), "underspecified");
     assert_verdict(JUDGED(KIMI, "--decode", "900", "--speculative"), "impossible");
-    assert_verdict(JUDGED(KIMI, "--decode", "36", "--speculative", "--engine", "moebench"), "underspecified");
+    assert_verdict(JUDGED("--cpu", "epyc-9175f", "-m", "kimi-k2.5:q4_k_s", "--decode", "36", "--speculative",
+                          "--engine", "moebench"),
+                   "underspecified");
 }
 
 static void what_is_missing_is_named_with_its_range(void **state) {
