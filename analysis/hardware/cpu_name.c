@@ -119,11 +119,13 @@ const struct cpu_spec *cpu_read(struct cpu_catalogue catalogue, const char *text
                                 struct machine_config *config, struct error *error) {
     struct cpu_name name = cpu_name_read(catalogue, text);
     if (!name.cpu) return cpu_find(catalogue, text, error);
+    const char *own_name = name.cpu->name;
     if (*name.unread)
-        error_set(error, STATUS_BAD_INPUT, "'%.80s' is the %s and '%.60s', which %s", text, name.cpu->name,
+        error_set(error, STATUS_BAD_INPUT, "'%.80s' is the %s and '%.60s', which %s%s", text, own_name,
                   name.unread,
                   name.names_gpu ? "is a GPU; only CPUs are modelled"
-                                 : "is not understood; give the CPU and its sockets alone");
+                                 : "is not understood; give the CPU and its sockets alone",
+                  name_suggestion(text, (struct text_list){1, .values = &own_name}));
     else if (name.sockets && config->sockets && name.sockets != config->sockets)
         error_set(error, STATUS_BAD_INPUT, "'%.80s' disagrees with the sockets, which are given as %d", text,
                   config->sockets);
