@@ -124,8 +124,6 @@ struct convolution {
     size_t weight_stride, past_stride, stride;
 };
 
-enum { MAX_DELTA_SIZE = 256 };
-
 // The gated delta rule for one value head, over consecutive tokens of one sequence. With the query q and the
 // key k scaled to unit length, and a state S of [key channels][value channels], each token does
 //

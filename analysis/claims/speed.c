@@ -37,7 +37,9 @@ struct least_work least_work_of(const struct interpretation *taken) {
     if (taken->experts_alone) return work;
     work.operations = work_operations(work_total(&pass.total)) / tokens;
     work.weight_bytes += (work_total(&token.total).bytes - expert_bytes - context_bytes) * sized->other_scale;
-    work.context_bytes = context_bytes * (taken->kv_scale ? taken->kv_scale : 1);
+    // An engine may keep a recurrent state in 16 bits, which halves its traffic.
+    work.context_bytes = (context_bytes - token.recurrence.bytes) * (taken->kv_scale ? taken->kv_scale : 1) +
+                         token.recurrence.bytes / 2;
     return work;
 }
 

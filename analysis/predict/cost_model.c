@@ -136,6 +136,11 @@ struct time_split scenario_time(const struct scenario *scenario, const double pa
                                       work->attention_rows, 1);
     charge_overlapped(&split, work->attention.bytes / read_rate(scenario, 1, parameters),
                       (1 + contention) * attending, parameters[PARAMETER_OVERLAP]);
+    double recurring = work_operations(work->recurrence) / (1e9 * scenario->ceilings.gops[ARITHMETIC_FP32] *
+                                                            parameters[PARAMETER_ATTENTION_SHARE]);
+    if (recurring > 0)
+        charge_overlapped(&split, work->recurrence.bytes / read_rate(scenario, 1, parameters), recurring,
+                          parameters[PARAMETER_OVERLAP]);
     charge(&split, BOUND_COMPUTE,
            (1 + contention) * work->activations * parameters[PARAMETER_ACTIVATION_COST] /
                (1e9 * scenario->ceilings.gops[ARITHMETIC_FP32]));

@@ -35,9 +35,10 @@ struct query_work {
     double passes, tokens;
     double layers, routed_layers;   // summed over the passes
     struct operator_work attention; // without MLA's expansion of the cache, which is among the matmuls
-    double attention_rows;          // queries that share one read of the KV cache
-    double activations;             // values that the tokens carry into and out of matrices
-    bool is_rough;                  // of a stand-in
+    struct operator_work recurrence;
+    double attention_rows; // queries that share one read of the KV cache
+    double activations;    // values that the tokens carry into and out of matrices
+    bool is_rough;         // of a stand-in
     int matmul_count;
     struct matmul_work matmuls[MAX_MATMULS];
 };

@@ -71,6 +71,7 @@ struct query_work query_work(const struct sized_model *sized, struct query query
         .layers = passes * hparams->layers,
         .routed_layers = parts.total.routed_layers,
         .attention = parts.attention,
+        .recurrence = parts.recurrence,
         .attention_rows = query.point.tokens / passes * largest_gqa_group(hparams),
         .activations = parts.activations,
         .is_rough = sized->model->rough.reason,

@@ -118,9 +118,7 @@ int context_length(const struct context *context, int sequence) {
 
 static bool rewind_sequence(struct context *context, struct sequence *sequence, int length) {
     assert(length <= sequence->longest);
-    if (!states_rewind(&context->states, *sequence, length)) return false;
-    *sequence = (struct sequence){sequence->index, length, length ? sequence->longest : 0};
-    return true;
+    return states_rewind(&context->states, sequence, length);
 }
 
 void context_truncate(struct context *context, int sequence, int length) {
@@ -135,7 +133,9 @@ int context_reuse_prefix(struct context *context, struct segment prompt) {
     int common = 0;
     while (common < MIN(sequence->length, prompt.count - 1) && cached[common] == prompt.tokens[common])
         common++;
-    if (!rewind_sequence(context, sequence, common)) context_truncate(context, prompt.sequence, 0);
+    int saved = sequence->saved <= common ? sequence->saved : 0;
+    if (!rewind_sequence(context, sequence, common) && !rewind_sequence(context, sequence, saved))
+        context_truncate(context, prompt.sequence, 0);
     return sequence->length;
 }
 
@@ -143,7 +143,7 @@ void context_fill(struct context *context, struct team *team, int depth) {
     assert(depth <= context->size.positions);
     if (depth) states_fill(&context->states, context->kernels, team, depth);
     for (int sequence = 0; sequence < context->size.sequences; sequence++) {
-        context->sequences[sequence] = (struct sequence){sequence, depth, depth};
+        context->sequences[sequence] = (struct sequence){sequence, depth, depth, .saved = 0};
         memset(history(context, sequence), -1, depth * sizeof(int32_t));
     }
 }

@@ -92,6 +92,8 @@ static void choose_experts(const struct pass *pass, int token, int32_t *experts,
     if (hparams->gating == GATING_SOFTMAX_OF_CHOSEN) softmax(pass->kernels, weights, used);
     float sum = hparams->renormalises ? fmaxf(LEAST_WEIGHT_SUM, sum_of(weights, used)) : 1;
     for (int choice = 0; choice < used; choice++) weights[choice] *= hparams->expert_scale / sum;
+    const float *scales = pass_vector(pass, ROLE_EXPERT_SCALES);
+    for (int choice = 0; scales && choice < used; choice++) weights[choice] *= scales[experts[choice]];
 }
 
 // A counting sort, which keeps each expert's tokens in order.
@@ -110,12 +112,17 @@ static void sort_by_expert(const struct pass *pass, const struct token_buffers *
 }
 
 // Leaves the choices sorted by expert in the worker's expert_starts, sorted_tokens and sorted_weights.
-static void route_tokens(struct pass *pass, struct rows input) {
-    project(pass, ROLE_ROUTER, input, into(pass->shared->router_logits));
+static void route_tokens(struct pass *pass, struct rows input, float logit_scale) {
+    struct destination logits = into(pass->shared->router_logits);
+    logits.scale = logit_scale;
+    project(pass, ROLE_ROUTER, input, logits);
     struct token_step step = token_step_begin(pass);
     for (int token = step.tokens.first; token < step.tokens.end; token++) {
         int first = token * pass->hparams->experts_used;
         choose_experts(pass, token, step.buffers->choices + first, step.buffers->choice_weights + first);
+        if (step.buffers->shared_weights)
+            step.buffers->shared_weights[token] = sigmoid_of(dot_product(
+                row_at(input, token), pass_vector(pass, ROLE_SHARED_WEIGHT), pass->hparams->hidden));
     }
     token_step_end(pass);
     sort_by_expert(pass, step.buffers);
@@ -155,7 +162,9 @@ static void experts_gate_and_up(struct pass *pass, struct rows input) {
 }
 
 static void experts_down(struct pass *pass, struct destination output) {
-    matmuls_add_role(pass, ROLE_SHARED_DOWN, pass->shared->hidden, output);
+    struct destination shared = output;
+    shared.token_weights = token_step_begin(pass).buffers->shared_weights;
+    matmuls_add_role(pass, ROLE_SHARED_DOWN, pass->shared->hidden, shared);
     for (int expert = 0; expert < pass->hparams->experts; expert++) {
         struct range rows = rows_of(pass, expert);
         if (!range_length(rows)) continue;
@@ -170,10 +179,34 @@ static void experts_down(struct pass *pass, struct destination output) {
 }
 
 static void run_moe(struct pass *pass, struct rows input, struct destination output) {
-    route_tokens(pass, input);
+    route_tokens(pass, input, 1);
     pass_charge(pass, OPERATOR_EXPERTS);
     experts_gate_and_up(pass, input);
     experts_down(pass, output);
 }
 
 const struct sublayer moe_sublayer = {.run = run_moe, .first_operator = OPERATOR_ROUTER};
+
+// Gemma 4's. The router and the experts each norm the residual for themselves, and the two results are normed
+// before they are added. `output` is a branch, since the sum is normed too.
+static void run_dense_and_moe(struct pass *pass, struct rows input, struct destination output) {
+    int hidden = pass->hparams->hidden;
+    struct rows residual = pass->shared->residual,
+                routed = from_row(pass->shared->branches, pass->context->size.batch);
+    run_dense(pass, input, output);
+    pass_charge(pass, OPERATOR_ROUTER);
+    route_tokens(pass, pass_rms_norm(pass, residual, hidden, ROLE_ROUTER_NORM), 1 / sqrtf((float)hidden));
+    pass_charge(pass, OPERATOR_EXPERTS);
+    experts_gate_and_up(pass, pass_rms_norm(pass, residual, hidden, ROLE_EXPERTS_NORM));
+    experts_down(pass, into(routed));
+    struct range mine = pass_share(pass, pass->tokens);
+    for (int token = mine.first; token < mine.end; token++) {
+        float *dense = output.values + token * output.stride;
+        rms_norm_in_place(pass, dense, hidden, ROLE_POST_DENSE_NORM);
+        rms_norm_in_place(pass, row_at(routed, token), hidden, ROLE_POST_EXPERTS_NORM);
+        pass->kernels->axpby(dense, 1, row_at(routed, token), 1, hidden);
+    }
+    pass_barrier(pass);
+}
+
+const struct sublayer dense_and_moe_sublayer = {.run = run_dense_and_moe, .first_operator = OPERATOR_EXPERTS};

@@ -68,14 +68,15 @@ const float *context_prefill(struct context *context, struct team *team, struct 
 int context_length(const struct context *context, int sequence);
 
 // Goes back to 0, or by up to size->rewind tokens. Call it with the present length before the passes to take
-// back.
+// back: that saves the recurrent states, which can go back to no other length.
 void context_truncate(struct context *context, int sequence, int length);
 
 // The prompt cache: truncates the sequence to what it shares with the prompt and returns that length.
-// At least one token of the prompt is left to run.
+// At least one token of the prompt is left to run. With recurrent states, a sequence that went on differently
+// goes back to where they were saved.
 int context_reuse_prefix(struct context *context, struct segment prompt);
 
-// Gives every sequence `depth` positions of realistic keys and values without computing them.
+// Gives every sequence `depth` positions of realistic states without computing them.
 void context_fill(struct context *context, struct team *team, int depth);
 
 // The work done since the last call.

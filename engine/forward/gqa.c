@@ -1,4 +1,6 @@
 // The forward step of grouped-query attention.
+#include <string.h>
+
 #include "engine/forward/matmul.h"
 
 struct gqa_buffers {
@@ -7,7 +9,8 @@ struct gqa_buffers {
 };
 
 static struct gqa_buffers take_buffers(struct mixer_scratch *scratch, const struct layer_spec *spec) {
-    struct gqa_buffers buffers = {.queries = take_heads(scratch, spec->heads, spec->key_size)};
+    struct gqa_buffers buffers = {
+        .queries = take_heads(scratch, spec->heads, spec->extents[ROLE_QUERY].rows / spec->heads)};
     buffers.keys = take_heads(scratch, spec->kv_heads, spec->key_size + spec->value_size);
     buffers.keys.stride = spec->key_size; // all the keys, then all the values
     buffers.attended = take_heads(scratch, spec->heads, spec->value_size);
@@ -22,12 +25,18 @@ static void reserve(struct mixer_scratch *scratch, const struct layer_spec *spec
 // `heads` are those that one norm covers: one, or all.
 static void norm_and_rotate(const struct pass *pass, struct heads vectors, int token, struct range heads,
                             enum role norm) {
-    float *values = head_at(vectors, token, heads.first);
     if (pass_vector(pass, norm))
-        pass->kernels->rms_norm(values, values, pass_vector(pass, norm), range_length(heads) * vectors.stride,
-                                pass->hparams->norm_epsilon);
+        rms_norm_in_place(pass, head_at(vectors, token, heads.first),
+                          range_length(heads) * pass->spec->key_size, norm);
     for (int head = heads.first; head < heads.end; head++)
         rope_apply(pass, token, head_at(vectors, token, head));
+}
+
+static void norm_value(const struct pass *pass, const struct gqa_buffers *buffers, int token, int head) {
+    float *value = head_at(buffers->values, token, head);
+    if (!pass_matrix(pass, ROLE_VALUE)->pool)
+        memcpy(value, head_at(buffers->keys, token, head), pass->spec->value_size * sizeof *value);
+    rms_norm_unweighted(pass, value, pass->spec->value_size);
 }
 
 // An item is one head of a token's queries or keys, or all that share a norm.
@@ -44,6 +53,7 @@ static void prepare_heads(struct pass *pass, const struct gqa_buffers *buffers) 
             continue;
         }
         struct range heads = even_part(spec->kv_heads, item - query_items, key_items);
+        if (pass->hparams->architecture->norms_values) norm_value(pass, buffers, token, heads.first);
         norm_and_rotate(pass, buffers->keys, token, heads, ROLE_KEY_NORM);
         for (int head = heads.first; head < heads.end; head++)
             attention_store(pass, token, head, head_at(buffers->keys, token, head),
@@ -64,7 +74,11 @@ static void run_gqa(struct pass *pass, struct rows input, struct destination out
     matmuls_run(pass);
     prepare_heads(pass, &buffers);
     attend(pass, &buffers.attention, buffers.queries, buffers.attended);
+    if (pass->hparams->architecture->gates_attention)
+        gate_heads(
+            pass, buffers.attended,
+            (struct heads){from_column(buffers.queries.rows, pass->spec->key_size), buffers.queries.stride});
     project(pass, ROLE_ATTENTION_OUTPUT, buffers.attended.rows, output);
 }
 
-const struct sublayer gqa_sublayer = {run_gqa, OPERATOR_PROJECTIONS, reserve};
+const struct sublayer gqa_sublayer = {run_gqa, OPERATOR_PROJECTIONS, .reserve = reserve};

@@ -3,9 +3,9 @@
 
 #include "engine/forward/pass.h"
 
-// The most matrices in one step, other than experts' and heads'. Scratch is sized for it, and the list checks
-// it.
-enum { MOST_STEP_MATRICES = 3 };
+// The most matrices in one step, other than experts' and heads', unless a mixer asks for more. Scratch is
+// sized for it, and the list checks it.
+enum { STEP_MATRICES = 3 };
 
 // Activations, and which of their chunks have been quantised so far.
 struct quantised_input {

@@ -18,6 +18,8 @@ struct mla_step {
     struct heads latent_queries; // which attention overwrites with its output
     struct attention_scratch attention;
 
+    float *temperatures; // a worker's own, for each token; NULL where they are 1
+
     // A worker's own, for one block of the cache
     float *latent_row;
     struct rows expanded; // a key, then a value
@@ -35,6 +37,8 @@ static struct mla_step take_buffers(struct mixer_scratch *scratch, const struct 
     step.expanded = take_rows(&scratch->own, ATTENTION_BLOCK, spec->key_size + spec->value_size);
     size_t row_bytes = kv_vector_bytes(KV_F16, spec->key_size) + kv_vector_bytes(KV_F16, spec->value_size);
     step.expanded_cache = arena_take(&scratch->own, ATTENTION_BLOCK * row_bytes);
+    if (spec->temperature)
+        step.temperatures = arena_take(&scratch->own, scratch->size->batch * sizeof(float));
     return step;
 }
 
@@ -155,18 +159,29 @@ static void attend_absorbed(const struct mla_step *step) {
 
 // ---- Both
 
+static struct destination into_queries(const struct mla_step *step) {
+    const struct pass *pass = step->pass;
+    for (int token = 0; step->temperatures && token < pass->tokens; token++) {
+        int spans = pass->shared->tokens[token].position / pass->spec->temperature_span + 1;
+        step->temperatures[token] = 1 + pass->spec->temperature * logf((float)spans);
+    }
+    struct destination queries = into(step->queries.rows);
+    queries.token_weights = step->temperatures;
+    return queries;
+}
+
 static void project_inputs(const struct mla_step *step, struct rows input) {
     struct pass *pass = step->pass;
     struct rows low_rank = from_column(step->compressed, step->latent_queries.stride);
-    matmuls_add_role(pass, ROLE_QUERY, input, into(step->queries.rows));
+    struct destination queries = into_queries(step);
+    matmuls_add_role(pass, ROLE_QUERY, input, queries);
     matmuls_add_role(pass, ROLE_KV_DOWN, input, into(step->compressed));
     matmuls_add_role(pass, ROLE_QUERY_DOWN, input, into(low_rank));
     matmuls_quantise(pass);
     matmuls_run(pass);
     if (pass->spec->query_rank)
         project(pass, ROLE_QUERY_UP,
-                pass_rms_norm(pass, low_rank, pass->spec->query_rank, ROLE_QUERY_RANK_NORM),
-                into(step->queries.rows));
+                pass_rms_norm(pass, low_rank, pass->spec->query_rank, ROLE_QUERY_RANK_NORM), queries);
 }
 
 // An item is one head's query of a token, or after those its key. The next step's barrier ends this one.
@@ -185,8 +200,7 @@ static void prepare_heads(const struct mla_step *step, bool expands) {
             continue;
         }
         float *key = row_at(step->compressed, token);
-        pass->kernels->rms_norm(key, key, pass_vector(pass, ROLE_KV_RANK_NORM), spec->kv_rank,
-                                pass->hparams->norm_epsilon);
+        rms_norm_in_place(pass, key, spec->kv_rank, ROLE_KV_RANK_NORM);
         rope_apply(pass, token, key + spec->kv_rank);
         attention_store(pass, token, 0, key, NULL);
     }
@@ -206,4 +220,4 @@ static void run_mla(struct pass *pass, struct rows input, struct destination out
     project(pass, ROLE_ATTENTION_OUTPUT, step.attended.rows, output);
 }
 
-const struct sublayer mla_sublayer = {run_mla, OPERATOR_PROJECTIONS, reserve};
+const struct sublayer mla_sublayer = {run_mla, OPERATOR_PROJECTIONS, .reserve = reserve};

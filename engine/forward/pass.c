@@ -28,6 +28,13 @@ static struct role_needs role_needs(const struct model *model, enum role role) {
     return most;
 }
 
+static int most_step_matrices(const struct hparams *hparams) {
+    int more = 0;
+    for (int layer = 0; layer < hparams->layers; layer++)
+        more = MAX(more, mixer_sublayers[hparams->specs[layer].mixer]->more_matrices);
+    return STEP_MATRICES + more;
+}
+
 static struct token_buffers take_token_buffers(struct arena *arena, const struct model *model,
                                                size_t tokens) {
     const struct hparams *hparams = &model->hparams;
@@ -35,7 +42,7 @@ static struct token_buffers take_token_buffers(struct arena *arena, const struct
                         role_needs(model, ROLE_SHARED_DOWN).input_bytes;
     for (int role = 0; role < ROLE_COUNT; role++) {
         size_t bytes = role_traits[role].form == ROLE_IS_MATRIX ? role_needs(model, role).input_bytes : 0;
-        step_bytes = MAX(step_bytes, MOST_STEP_MATRICES * bytes);
+        step_bytes = MAX(step_bytes, most_step_matrices(hparams) * bytes);
     }
     int query_rank = role_needs(model, ROLE_QUERY_RANK_NORM).columns;
     struct token_buffers buffers;
@@ -45,6 +52,8 @@ static struct token_buffers take_token_buffers(struct arena *arena, const struct
     buffers.expert_inputs[1] = arena_take(arena, tokens * role_needs(model, ROLE_EXPERT_UP).input_bytes);
     buffers.choices = arena_take(arena, tokens * hparams->experts_used * sizeof(int32_t));
     buffers.choice_weights = arena_take(arena, tokens * hparams->experts_used * sizeof(float));
+    buffers.shared_weights =
+        hparams->architecture->weighs_shared_experts ? arena_take(arena, tokens * sizeof(float)) : NULL;
     return buffers;
 }
 
@@ -71,6 +80,8 @@ void shared_scratch_place(struct shared_scratch *scratch, struct arena *arena, c
     scratch->tokens = arena_take(arena, batch * sizeof *scratch->tokens);
     scratch->history = arena_take(arena, sizeof(int32_t) * size->sequences * size->positions);
     scratch->residual = take_rows(arena, batch, hparams->hidden);
+    int branches = hparams->architecture->has_post_norms + hparams->architecture->has_dense_beside_moe;
+    scratch->branches = take_rows(arena, branches * batch, hparams->hidden);
     scratch->rotations = take_rows(arena, batch * hparams->rope_count, 2 * hparams->largest_rope_size);
     scratch->mixer = take_arena(arena, measure_mixers(hparams, size, 1).shared.used);
     scratch->router_logits = take_rows(arena, batch, hparams->experts);
@@ -94,7 +105,7 @@ static void place_matmuls(struct worker_scratch *scratch, struct arena *arena, c
         if (is_per_head || role == ROLE_EXPERT_GATE || role == ROLE_EXPERT_UP)
             own_bytes = MAX(own_bytes, needs.input_bytes);
     }
-    scratch->most_ops = MAX(blocks * (heads + MOST_STEP_MATRICES),
+    scratch->most_ops = MAX(blocks * (heads + most_step_matrices(&model->hparams)),
                             model->hparams.experts + blocks * (model->hparams.experts_used + 1));
     size_t partial_rows = MAX(size->batch, 2 * MIN(size->batch, MAX_MATMUL_TOKENS));
     for (int slot = 0; slot < SLOTS_PER_WORKER; slot++)
@@ -128,6 +139,26 @@ bool plan_memory(const struct model *model, const struct context_size *size, str
     worker_scratch_place(&(struct worker_scratch){0}, &own, model, size, 1);
     uint64_t scratch_bytes = shared.used + size->threads * round_up((int64_t)own.used, HUGE_PAGE_BYTES);
     return plan_folding(model, size, scratch_bytes, limits, plan, error);
+}
+
+// ---- Arithmetic on one row
+
+float dot_product(const float *left, const float *right, int count) {
+    enum { LANES = 16 }; // a fixed inner loop, which compilers vectorise
+    float sums[LANES] = {0}, sum = 0;
+    int index = 0;
+    for (; index + LANES <= count; index += LANES) {
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++) sums[lane] += left[index + lane] * right[index + lane];
+    }
+    for (; index < count; index++) sum += left[index] * right[index];
+    for (int lane = 0; lane < LANES; lane++) sum += sums[lane];
+    return sum;
+}
+
+void normalise(const struct pass *pass, float *values, int count, float share, float epsilon) {
+    pass->kernels->axpby(values, 1 / sqrtf(share * dot_product(values, values, count) + epsilon), values, 0,
+                         count);
 }
 
 // ---- Steps
@@ -167,4 +198,15 @@ struct rows pass_rms_norm(struct pass *pass, struct rows input, int columns, enu
                                 pass_vector(pass, weights), columns, pass->hparams->norm_epsilon);
     token_step_end(pass);
     return step.buffers->normed;
+}
+
+void gate_heads(struct pass *pass, struct heads outputs, struct heads gates) {
+    int heads = pass->spec->heads;
+    struct range mine = pass_share(pass, pass->tokens * heads);
+    for (int item = mine.first; item < mine.end; item++) {
+        float *output = head_at(outputs, item / heads, item % heads);
+        pass->kernels->glu(GLU_SIGMOID, output, head_at(gates, item / heads, item % heads), output,
+                           outputs.stride);
+    }
+    pass_barrier(pass);
 }

@@ -2,6 +2,7 @@
 // each, and meets the others at the barrier that ends it.
 #pragma once
 
+#include <math.h>
 #include <stdatomic.h>
 
 #include "engine/forward/forward.h"
@@ -37,6 +38,7 @@ struct token_buffers {
     uint8_t *expert_inputs[2]; // quantised for gate and up, [tokens][chunks]; each expert copies its tokens
     int32_t *choices;          // [tokens][experts used]
     float *choice_weights;     // the same
+    float *shared_weights;     // [tokens], of the shared experts; NULL where that is 1
 };
 
 struct token_place {
@@ -48,6 +50,7 @@ struct shared_scratch {
     struct token_place *tokens;
     int32_t *history; // [sequences][positions]: token ids, or -1 where the states were filled
     struct rows residual;
+    struct rows branches;  // [up to 2][batch]: outputs that do not go straight into the residual
     struct rows rotations; // [ropes][batch]: cosines, then sines
     struct arena mixer;
     struct rows router_logits;
@@ -195,6 +198,24 @@ void token_step_end(struct pass *pass);
 // The RMS norm of the first `columns` of each token's row.
 struct rows pass_rms_norm(struct pass *pass, struct rows input, int columns, enum role weights);
 
+// ---- Arithmetic on one row
+
+float dot_product(const float *left, const float *right, int count);
+
+// Divides by the root of `epsilon` plus the sum of the squares times `share`.
+void normalise(const struct pass *pass, float *values, int count, float share, float epsilon);
+
+static inline void rms_norm_unweighted(const struct pass *pass, float *values, int count) {
+    normalise(pass, values, count, 1 / (float)count, pass->hparams->norm_epsilon);
+}
+
+static inline void rms_norm_in_place(const struct pass *pass, float *values, int count, enum role weights) {
+    pass->kernels->rms_norm(values, values, pass_vector(pass, weights), count, pass->hparams->norm_epsilon);
+}
+
+static inline float sigmoid_of(float value) { return 1 / (1 + expf(-MAX(value, -60))); } // never subnormal
+static inline float softplus_of(float value) { return value > 20 ? value : log1pf(expf(value)); }
+
 // ---- Sublayers: each kind of mixer and of feed-forward
 
 struct sublayer {
@@ -203,9 +224,11 @@ struct sublayer {
     enum operator_kind first_operator; // which also pays for the norm
     // A mixer's: takes from `scratch` what `run` will, to measure it.
     void (*reserve)(struct mixer_scratch *scratch, const struct layer_spec *spec);
+    int more_matrices; // in one of its steps, beyond STEP_MATRICES
 };
 
-extern const struct sublayer gqa_sublayer, mla_sublayer, dense_sublayer, moe_sublayer;
+extern const struct sublayer gqa_sublayer, mla_sublayer, delta_sublayer;
+extern const struct sublayer dense_sublayer, moe_sublayer, dense_and_moe_sublayer;
 extern const struct sublayer *const mixer_sublayers[MIXER_COUNT];
 
 // ---- RoPE
@@ -234,6 +257,9 @@ static inline float *head_at(struct heads heads, int token, int head) {
 static inline struct heads take_heads(struct mixer_scratch *scratch, int heads, int size) {
     return (struct heads){take_rows(&scratch->shared, scratch->size->batch, heads * size), size};
 }
+
+// Multiplies each head's output by the sigmoid of its gate, and waits for the team.
+void gate_heads(struct pass *pass, struct heads outputs, struct heads gates);
 
 struct attention_scratch {
     struct attention *attention;

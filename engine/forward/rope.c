@@ -29,6 +29,7 @@ double *rope_frequencies(const struct weights *weights, int positions) {
         const float *divisors = weights->vectors[0][ROLE_LONG_ROPE_DIVISORS];
         if (!divisors || positions <= rope->unscaled_context)
             divisors = weights->vectors[0][ROLE_ROPE_DIVISORS];
+        if (rope->is_local) divisors = NULL;
         for (int pair = 0; pair < rope->size / 2; pair++) {
             double plain = pow(rope->base, -2.0 * pair / rope->size) / (divisors ? divisors[pair] : 1);
             double share = unscaled_share(rope, pair);

@@ -125,7 +125,8 @@ size_t weights_vector_bytes(const struct model *model);
 
 // ---- The states of sequences. Each layer, sequence and head has a run of pages, dealt round the nodes. In a
 // KV cache a page holds consecutive positions, each its key and then its value, so attention reads one
-// stream. A windowed layer reuses its pages as a ring.
+// stream. A windowed layer reuses its pages as a ring. A recurrent state has one page, which also has room
+// for a saved copy if the context may rewind.
 
 enum { PAGE_POSITIONS = 256 };
 
@@ -142,6 +143,7 @@ struct state {
 
 struct states {
     int layers, sequences, nodes;
+    bool can_save; // the recurrent ones
     struct state (*of_layer)[STATE_COUNT];
     struct arena arenas[MAX_NODES];
 };
@@ -164,13 +166,23 @@ void states_fill(const struct states *states, const struct kernels *kernels, str
 struct sequence {
     int index, length;
     int longest; // since it was last empty
+    int saved;   // the length at which its recurrent states were last copied, or 0
 };
 
-// Takes a sequence back to `length`; false if some state cannot go there. All can go to 0.
-bool states_rewind(const struct states *states, struct sequence sequence, int length);
+// Takes a sequence back to `length`; false if some state cannot go there. All can go to 0. Recurrent states
+// go only to `saved`, and are saved by a call with the present length.
+bool states_rewind(const struct states *states, struct sequence *sequence, int length);
 
 // The node of the first page of a sequence and head. Each later page lies on the next node round.
 int state_first_node(const struct state *state, int sequence, int head);
+
+// A head's matrix, and then [query, key, value][past inputs][size] for its convolution. Value heads that
+// share a key head each keep its past inputs, so that no head waits for another.
+float *recurrent_state(const struct state *state, int sequence, int head);
+
+static inline size_t recurrent_floats(const struct state_layout *layout) {
+    return delta_state_floats(layout->key_size) + 3 * layout->past_inputs * layout->key_size;
+}
 
 // The following positions follow in memory up to the end of the page.
 uint8_t *kv_cache_row(const struct state *cache, int sequence, int head, int position);

@@ -24,7 +24,7 @@ static uint8_t *state_page(const struct state *state, int sequence, int head, in
 static bool same_layout(const struct state_layout *left, const struct state_layout *right) {
     return left->heads == right->heads && left->key_size == right->key_size &&
            left->value_size == right->value_size && left->window == right->window &&
-           left->value_is_in_key == right->value_is_in_key;
+           left->value_is_in_key == right->value_is_in_key && left->past_inputs == right->past_inputs;
 }
 
 // ---- The KV cache
@@ -91,6 +91,56 @@ static bool kv_rewind(const struct state *cache, struct sequence sequence, int l
            sequence.longest - MAX(0, length - window) <= (int64_t)cache->pages * PAGE_POSITIONS;
 }
 
+// ---- Recurrent states
+
+// Unit keys times values of about 0.3, over the ten or so tokens that the decay leaves. Depth does not change
+// it.
+static const float RECURRENT_DEVIATION = 0.1F;
+
+float *recurrent_state(const struct state *state, int sequence, int head) {
+    return (float *)state_page(state, sequence, head, 0);
+}
+
+static size_t recurrent_bytes(const struct state *state) {
+    return round_up((int64_t)(recurrent_floats(state->layout) * sizeof(float)), CACHE_LINE);
+}
+
+static void recurrent_size(struct state *state, const struct context_size *size) {
+    state->pages = 1;
+    state->page_bytes = recurrent_bytes(state) * (size->rewind ? 2 : 1);
+}
+
+static uint8_t *recurrent_make_samples(const struct state *state, const struct kernels *kernels) {
+    (void)kernels;
+    float *samples = allocate(1, recurrent_bytes(state));
+    size_t matrix = delta_state_floats(state->layout->key_size);
+    for (size_t index = 0; index < recurrent_floats(state->layout); index++)
+        samples[index] = (index < matrix ? RECURRENT_DEVIATION : 1) * random_normal(0, index);
+    return (uint8_t *)samples;
+}
+
+static void recurrent_fill(struct worker *worker, void *argument) {
+    const struct state_filling *filling = argument;
+    int heads = filling->state->layout->heads;
+    struct range mine = even_part(filling->sequences * heads, worker->index, worker->count);
+    for (int task = mine.first; task < mine.end; task++)
+        memcpy(recurrent_state(filling->state, task / heads, task % heads), filling->samples,
+               recurrent_bytes(filling->state));
+}
+
+// The forward pass clears the state of a sequence that starts.
+static bool recurrent_rewind(const struct state *state, struct sequence sequence, int length) {
+    size_t bytes = recurrent_bytes(state);
+    bool restores = length != sequence.length,
+         saves = !restores && length != sequence.saved && state->page_bytes > bytes;
+    if (!length || (restores && length != sequence.saved)) return !length;
+    for (int head = 0; (saves || restores) && !state->is_folded && head < state->layout->heads; head++) {
+        uint8_t *live = state_page(state, sequence.index, head, 0), *copy = live + bytes;
+        memcpy(saves ? copy : live, saves ? live : copy, bytes);
+    }
+    return true;
+}
+
 // ---- Every kind
 
 static const struct {
@@ -104,6 +154,7 @@ static const struct {
     bool (*rewind)(const struct state *state, struct sequence sequence, int length);
 } kinds[STATE_COUNT] = {
     [STATE_KV] = {kv_size, kv_make_samples, kv_fill, kv_rewind},
+    [STATE_RECURRENT] = {recurrent_size, recurrent_make_samples, recurrent_fill, recurrent_rewind},
 };
 
 static bool is_foldable(const struct state_layout *layout) { return layout->heads && !layout->window; }
@@ -164,7 +215,7 @@ static double place(struct states *states, const struct hparams *hparams, const 
 
 static struct states states_create(const struct hparams *hparams, const struct context_size *size,
                                    int nodes) {
-    return (struct states){hparams->layers, size->sequences, nodes,
+    return (struct states){hparams->layers, size->sequences, nodes, .can_save = size->rewind > 0,
                            .of_layer = allocate(hparams->layers, sizeof(struct state[STATE_COUNT]))};
 }
 
@@ -212,11 +263,15 @@ void states_fill(const struct states *states, const struct kernels *kernels, str
     }
 }
 
-bool states_rewind(const struct states *states, struct sequence sequence, int length) {
+bool states_rewind(const struct states *states, struct sequence *sequence, int length) {
     for (int layer = 0; layer < states->layers; layer++)
         for (int kind = 0; kind < STATE_COUNT; kind++) {
             const struct state *state = &states->of_layer[layer][kind];
-            if (state->pages && !kinds[kind].rewind(state, sequence, length)) return false;
+            if (state->pages && !kinds[kind].rewind(state, *sequence, length)) return false;
         }
+    if (length == sequence->length && states->can_save) sequence->saved = length;
+    if (length < sequence->saved) sequence->saved = 0;
+    if (!length) sequence->longest = 0;
+    sequence->length = length;
     return true;
 }

@@ -70,9 +70,20 @@ static const struct gguf_tensor *float_part(const struct model *model, enum role
     return role_is_matrix(role) ? tensor->bias : tensor->stored;
 }
 
+static int stored_rows(const struct gguf_tensor *stored) {
+    return (int)(stored->dimensions[1] * stored->dimensions[2]);
+}
+
 static size_t float_bytes(const struct gguf_tensor *stored) {
     if (!stored) return 0;
-    return round_up((int64_t)(stored->dimensions[0] * stored->dimensions[1] * sizeof(float)), CACHE_LINE);
+    return round_up((int64_t)(stored->dimensions[0] * stored_rows(stored) * sizeof(float)), CACHE_LINE);
+}
+
+static void transpose(float *values, size_t rows, size_t columns) {
+    float *before = memcpy(allocate(rows * columns, sizeof *before), values, rows * columns * sizeof *values);
+    for (size_t index = 0; index < rows * columns; index++)
+        values[index % columns * rows + index / columns] = before[index];
+    free(before);
 }
 
 size_t weights_vector_bytes(const struct model *model) {
@@ -87,8 +98,10 @@ static bool load_floats(struct weights *weights, enum role role, int layer) {
     if (!stored) return true;
     float *values = arena_take(&weights->arenas[0], float_bytes(stored));
     struct tensor_reader reader = reader_open(weights->model, stored);
-    bool read = reader_get_floats(&reader, 0, (int)stored->dimensions[1], values);
+    bool read = reader_get_floats(&reader, 0, stored_rows(stored), values);
     reader_close(&reader);
+    if (role_traits[role].form == ROLE_IS_FILTER)
+        transpose(values, stored_rows(stored), stored->dimensions[0]);
     const struct tensor *tensor = model_tensor(weights->model, role, layer);
     struct matrix *matrix = &weights->pools.matrices[layer + 1][role];
     if (role_is_matrix(role)) {

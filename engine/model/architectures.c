@@ -2,14 +2,32 @@
 #include "engine/model/internal.h"
 
 // clang-format off
+#define QWEN_HYBRID \
+    .is_hybrid = true, .full_attention_period = 4, .gates_attention = true, .qk_norm = QK_NORM_EACH_HEAD, \
+    .rope_pairs = ROPE_HALVES, .gating = GATING_SOFTMAX, .renormalises = true, .weighs_shared_experts = true, \
+    .ffn_norm = "post_attention_norm"
+#define GEMMA .rope_pairs = ROPE_HALVES, .activation = GLU_GEGLU, .gating = GATING_SOFTMAX, .scales_embedding = true
+#define WINDOWED_GEMMA \
+    GEMMA, .full_attention_period = 6, .has_local_rope = true, .qk_norm = QK_NORM_EACH_HEAD, .has_post_norms = true
+
 static const struct architecture architectures[] = {
     {.name = "llama", .model_types = {"llama", "mistral", "mixtral"}, .gating = GATING_SOFTMAX,
      .renormalises = true},
-    {.name = "granitemoe", .model_types = {"granitemoe"}, .gating = GATING_SOFTMAX, .renormalises = true},
+    {.name = "granitemoe", .model_types = {"granitemoe", "granitemoeshared"}, .gating = GATING_SOFTMAX,
+     .renormalises = true},
+    {.name = "qwen2", .model_types = {"qwen2"}, .rope_pairs = ROPE_HALVES, .gating = GATING_SOFTMAX},
     {.name = "qwen3", .model_types = {"qwen3"}, .qk_norm = QK_NORM_EACH_HEAD, .rope_pairs = ROPE_HALVES,
      .gating = GATING_SOFTMAX},
     {.name = "qwen3moe", .model_types = {"qwen3_moe"}, .qk_norm = QK_NORM_EACH_HEAD,
      .rope_pairs = ROPE_HALVES, .gating = GATING_SOFTMAX, .renormalises = true},
+    // For text, the three axes of their RoPE all hold the position, which makes it the usual one.
+    {.name = "qwen3vl", .model_types = {"qwen3_vl"}, .qk_norm = QK_NORM_EACH_HEAD,
+     .rope_pairs = ROPE_HALVES, .gating = GATING_SOFTMAX},
+    {.name = "qwen3vlmoe", .model_types = {"qwen3_vl_moe"}, .qk_norm = QK_NORM_EACH_HEAD,
+     .rope_pairs = ROPE_HALVES, .gating = GATING_SOFTMAX, .renormalises = true},
+    {.name = "qwen3next", .model_types = {"qwen3_next"}, QWEN_HYBRID, .groups_delta_heads = true},
+    {.name = "qwen35", .model_types = {"qwen3_5"}, QWEN_HYBRID},
+    {.name = "qwen35moe", .model_types = {"qwen3_5_moe"}, QWEN_HYBRID},
     {.name = "olmoe", .model_types = {"olmoe"}, .qk_norm = QK_NORM_ALL_HEADS, .rope_pairs = ROPE_HALVES,
      .gating = GATING_SOFTMAX},
     {.name = "minimax-m2", .model_types = {"minimax_m2"}, .qk_norm = QK_NORM_ALL_HEADS,
@@ -17,15 +35,18 @@ static const struct architecture architectures[] = {
     {.name = "glm4moe", .model_types = {"glm4_moe"}, .qk_norm = QK_NORM_EACH_HEAD,
      .qk_norm_is_optional = true, .rope_pairs = ROPE_HALVES, .gating = GATING_SIGMOID,
      .ffn_norm = "post_attention_norm"},
-    {.name = "deepseek2", .model_types = {"deepseek_v2", "deepseek_v3", "kimi_k2"}, .gating = GATING_SOFTMAX,
-     .mixer = MIXER_MLA},
+    {.name = "deepseek2", .model_types = {"deepseek_v2", "deepseek_v3", "kimi_k2", "glm4_moe_lite"},
+     .gating = GATING_SOFTMAX, .mixer = MIXER_MLA, .has_equal_mscales = true},
+    {.name = "mistral4", .model_types = {"mistral4"}, .gating = GATING_SOFTMAX, .mixer = MIXER_MLA},
     {.name = "gpt-oss", .model_types = {"gpt_oss"}, .rope_pairs = ROPE_HALVES,
      .activation = GLU_CLAMPED_SWIGLU, .gating = GATING_SOFTMAX_OF_CHOSEN, .full_attention_period = 2,
      .has_sinks = true, .has_biases = true, .has_mxfp4_experts = true, .ffn_norm = "post_attention_norm"},
     {.name = "phi3", .model_types = {"phi3"}, .rope_pairs = ROPE_HALVES, .gating = GATING_SOFTMAX,
      .fuses_matrices = true},
-    {.name = "gemma", .model_types = {"gemma"}, .rope_pairs = ROPE_HALVES, .activation = GLU_GEGLU,
-     .gating = GATING_SOFTMAX, .scales_embedding = true},
+    {.name = "gemma", .model_types = {"gemma"}, GEMMA},
+    {.name = "gemma3", .model_types = {"gemma3"}, WINDOWED_GEMMA},
+    {.name = "gemma4", .model_types = {"gemma4"}, WINDOWED_GEMMA, .attention_scale = 1,
+     .norms_values = true, .scales_layers = true, .has_dense_beside_moe = true, .renormalises = true},
 };
 // clang-format on
 

@@ -87,11 +87,13 @@ static json_t *load_entry(const char *name, struct error *error) {
     return json_incref(find_built_in(name));
 }
 
-static bool has_tensor(const struct hparams *hparams, struct optional_tensors optional, enum role role) {
+static bool has_tensor(const struct hparams *hparams, struct optional_tensors optional, enum role role,
+                       int layer) {
     if (!role_is_optional(hparams, role)) return true;
     switch (role) {
     case ROLE_LM_HEAD: return optional.own_lm_head;
     case ROLE_ROPE_DIVISORS: return optional.rope_divisors;
+    case ROLE_VALUE: return !optional.keys_are_values || hparams->specs[layer].states[STATE_KV].window;
     case ROLE_QUERY_NORM:
     case ROLE_KEY_NORM: return optional.qk_norms;
     case ROLE_CHOICE_BIAS: return hparams->gating == GATING_SIGMOID;
@@ -109,7 +111,7 @@ static void write_tensors(struct gguf_writer *writer, const struct hparams *hpar
     for (int layer = NO_LAYER; layer < hparams->layers; layer++)
         for (int role = 0; role < ROLE_COUNT; role++) {
             struct extent extent = role_extent(hparams, role, layer);
-            if (!extent.columns || !has_tensor(hparams, optional, role)) continue;
+            if (!extent.columns || !has_tensor(hparams, optional, role, layer)) continue;
             struct fusion fusion = role_fusion(hparams, role, layer);
             bool is_fused = fusion.stem && hparams->architecture->fuses_matrices;
             if (is_fused && role != (int)fusion.first) continue;

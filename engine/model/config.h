@@ -53,7 +53,7 @@ bool config_check_honoured(struct config *config);
 
 // What a config says about optional tensors.
 struct optional_tensors {
-    bool own_lm_head, attention_biases, qk_norms, rope_divisors;
+    bool own_lm_head, attention_biases, qk_norms, rope_divisors, keys_are_values;
 };
 
 // `layers` above 0 replaces the config's own count.

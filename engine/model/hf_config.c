@@ -291,7 +291,9 @@ bool hf_config_write(struct config *config, int layers, struct gguf_writer *writ
         .own_lm_head = !config_number(config, "tie_word_embeddings", GGUF_BOOL, 0),
         .attention_biases = config_number(config, "attention_bias", GGUF_BOOL, 0),
         .qk_norms = config_number(config, "use_qk_norm", GGUF_BOOL, 0),
-        .rope_divisors = config_is(config, "rope.rope_type", "llama3") ||
+        .keys_are_values =
+            architecture->norms_values && config_number(config, "attention_k_eq_v", GGUF_BOOL, 0),
+        .rope_divisors = architecture->norms_values || config_is(config, "rope.rope_type", "llama3") ||
                          config_is(config, "rope.rope_type", "proportional"),
     };
     return !config->failed;

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/memory.h"
 #include "engine/model/internal.h"
@@ -60,6 +61,23 @@ struct gguf_string key_string(const struct gguf_keys *keys, const char *key) {
     return gguf_text(find(keys, key));
 }
 
+// The first files of GLM-4.7-Flash name no gating, and are known by their sizes.
+static enum gating usual_gating(const struct hparams *hparams) {
+    bool is_glm_flash = hparams->vocabulary == 154880 && (hparams->layers == 47 || hparams->layers == 48);
+    return is_glm_flash && hparams->architecture->mixer == MIXER_MLA ? GATING_SIGMOID
+                                                                     : hparams->architecture->gating;
+}
+
+static void read_shared_experts(struct gguf_keys *keys, struct hparams *hparams) {
+    hparams->shared_experts = key_count(keys, "expert_shared_count", 0, MAX_WIDTH / hparams->expert_width);
+    hparams->shared_width = hparams->shared_experts * hparams->expert_width;
+    if (hparams->shared_experts) return;
+    hparams->shared_width = key_count(keys, "expert_shared_feed_forward_length", 0, MAX_WIDTH);
+    if (!hparams->shared_width && hparams->architecture->weighs_shared_experts)
+        hparams->shared_width = key_count(keys, "feed_forward_length", REQUIRED, MAX_WIDTH);
+    hparams->shared_experts = hparams->shared_width > 0;
+}
+
 static void read_experts(struct gguf_keys *keys, struct hparams *hparams) {
     hparams->experts = key_count(keys, "expert_count", 0, MAX_EXPERTS);
     if (!hparams->experts) return;
@@ -67,13 +85,13 @@ static void read_experts(struct gguf_keys *keys, struct hparams *hparams) {
     const char *width =
         find(keys, "expert_feed_forward_length") ? "expert_feed_forward_length" : "feed_forward_length";
     hparams->expert_width = key_count(keys, width, REQUIRED, MAX_WIDTH);
-    hparams->shared_experts = key_count(keys, "expert_shared_count", 0, MAX_WIDTH / hparams->expert_width);
+    read_shared_experts(keys, hparams);
     int groups = key_count(keys, "expert_group_count", 1, hparams->experts);
     hparams->expert_groups = MAX(1, groups);
     hparams->expert_groups_used =
         groups > 1 ? key_count(keys, "expert_group_used_count", REQUIRED, groups) : 1;
     int gating = key_count(keys, "expert_gating_func", 0, GATING_SOFTMAX_OF_CHOSEN);
-    hparams->gating = gating ? (enum gating)gating : hparams->architecture->gating;
+    hparams->gating = gating ? (enum gating)gating : usual_gating(hparams);
     hparams->renormalises =
         hparams->architecture->renormalises || key_count(keys, "expert_weights_norm", 0, 1);
     hparams->expert_scale = key_factor(keys, "expert_weights_scale", 1);
@@ -86,26 +104,60 @@ static void describe_ffn(struct gguf_keys *keys, struct layer_spec *spec) {
     const struct hparams *hparams = keys->hparams;
     struct extent *extents = spec->extents;
     int hidden = hparams->hidden;
-    if (spec->ffn == FFN_DENSE) {
+    if (spec->ffn != FFN_MOE) {
         int width = key_count(keys, "feed_forward_length", REQUIRED, MAX_WIDTH);
         extents[ROLE_GATE] = extents[ROLE_UP] = matrix_of(hidden, width);
         extents[ROLE_DOWN] = matrix_of(width, hidden);
-        return;
     }
-    int experts = hparams->experts, width = hparams->expert_width,
-        shared_width = hparams->shared_experts * width;
+    if (spec->ffn == FFN_DENSE) return;
+    int experts = hparams->experts, width = hparams->expert_width, shared_width = hparams->shared_width;
     extents[ROLE_ROUTER] = matrix_of(hidden, experts);
     extents[ROLE_CHOICE_BIAS] = vector_of(experts);
     extents[ROLE_EXPERT_GATE] = extents[ROLE_EXPERT_UP] = matrices_of(hidden, width, experts);
     extents[ROLE_EXPERT_DOWN] = matrices_of(width, hidden, experts);
     extents[ROLE_SHARED_GATE] = extents[ROLE_SHARED_UP] = matrix_of(hidden, shared_width);
     extents[ROLE_SHARED_DOWN] = matrix_of(shared_width, hidden);
+    if (hparams->architecture->weighs_shared_experts) extents[ROLE_SHARED_WEIGHT] = vector_of(hidden);
+    if (spec->ffn == FFN_MOE) return;
+    extents[ROLE_ROUTER_NORM] = extents[ROLE_EXPERTS_NORM] = vector_of(hidden);
+    extents[ROLE_POST_DENSE_NORM] = extents[ROLE_POST_EXPERTS_NORM] = vector_of(hidden);
+    extents[ROLE_EXPERT_SCALES] = vector_of(experts);
+}
+
+static void describe_residual(const struct hparams *hparams, struct extent *extents) {
+    extents[ROLE_ATTENTION_NORM] = extents[ROLE_FFN_NORM] = vector_of(hparams->hidden);
+    if (hparams->architecture->has_post_norms)
+        extents[ROLE_POST_MIXER_NORM] = extents[ROLE_POST_FFN_NORM] = vector_of(hparams->hidden);
+    if (hparams->architecture->scales_layers) extents[ROLE_LAYER_SCALE] = vector_of(1);
+}
+
+// Whether the layer is one of those between the layers of full attention. A file lists them or gives a
+// period.
+static bool is_between_full_layers(struct gguf_keys *keys, const char *list_key, const char *period_key) {
+    const struct gguf_value *list = find(keys, list_key);
+    if (list && (list->is_array || strcmp(list_key, period_key) != 0)) return key_count(keys, list_key, 0, 1);
+    int period = key_count(keys, period_key, keys->hparams->architecture->full_attention_period, MAX_LAYERS);
+    return !period || (keys->layer + 1) % period;
+}
+
+static bool is_recurrent(struct gguf_keys *keys) {
+    return keys->hparams->architecture->is_hybrid &&
+           is_between_full_layers(keys, "attention.recurrent_layers", "full_attention_interval");
+}
+
+static int window_of(struct gguf_keys *keys) {
+    const struct architecture *architecture = keys->hparams->architecture;
+    const char *pattern = "attention.sliding_window_pattern";
+    if (architecture->is_hybrid || !architecture->full_attention_period ||
+        !is_between_full_layers(keys, pattern, pattern))
+        return 0;
+    return key_count(keys, "attention.sliding_window", architecture->has_local_rope ? 0 : REQUIRED, 1 << 24);
 }
 
 // The one place where a layer's number decides its kind.
 static void describe_layers(struct gguf_keys *keys, struct hparams *hparams) {
     const struct architecture *architecture = hparams->architecture;
-    int period = architecture->full_attention_period;
+    enum ffn_kind routed = architecture->has_dense_beside_moe ? FFN_DENSE_AND_MOE : FFN_MOE;
     int dense_layers =
         hparams->experts ? key_count(keys, "leading_dense_block_count", 0, MAX_LAYERS) : hparams->layers;
     hparams->specs = allocate(hparams->layers, sizeof *hparams->specs);
@@ -113,11 +165,10 @@ static void describe_layers(struct gguf_keys *keys, struct hparams *hparams) {
     for (int layer = 0; layer < hparams->layers && !keys->failed; layer++) {
         struct layer_spec *spec = &hparams->specs[layer];
         keys->layer = layer;
-        spec->mixer = architecture->mixer;
-        spec->ffn = layer < dense_layers ? FFN_DENSE : FFN_MOE;
-        if (period && (layer + 1) % period)
-            spec->states[STATE_KV].window = key_count(keys, "attention.sliding_window", REQUIRED, 1 << 24);
-        spec->extents[ROLE_ATTENTION_NORM] = spec->extents[ROLE_FFN_NORM] = vector_of(hparams->hidden);
+        spec->mixer = is_recurrent(keys) ? MIXER_DELTA : architecture->mixer;
+        spec->ffn = layer < dense_layers ? FFN_DENSE : routed;
+        spec->states[STATE_KV].window = window_of(keys);
+        describe_residual(hparams, spec->extents);
         mixers[spec->mixer].describe(keys, spec);
         describe_ffn(keys, spec);
     }
@@ -148,14 +199,22 @@ bool hparams_read(const struct gguf *gguf, struct hparams *hparams, struct error
         &keys, "embedding_scale", hparams->architecture->scales_embedding ? sqrt(hparams->hidden) : 1);
     hparams->residual_scale = key_factor(&keys, "residual_scale", 1);
     hparams->logit_divisor = key_factor(&keys, "logit_scale", 1);
+    hparams->logit_cap = key_factor(&keys, "final_logit_softcapping", 0);
+    key_require(
+        &keys,
+        !key_count(&keys, "embedding_length_per_layer_input", 0, MAX_WIDTH) &&
+            !key_count(&keys, "attention.shared_kv_layers", 0, MAX_LAYERS),
+        "per-layer embeddings and KV caches shared between layers, as in Gemma 4 E2B and E4B, are not supported");
     read_experts(&keys, hparams);
     describe_layers(&keys, hparams);
 
     struct extent *extents = hparams->extents;
     extents[ROLE_EMBEDDING] = extents[ROLE_LM_HEAD] = matrix_of(hparams->hidden, hparams->vocabulary);
     extents[ROLE_FINAL_NORM] = vector_of(hparams->hidden);
-    extents[ROLE_ROPE_DIVISORS] = extents[ROLE_LONG_ROPE_DIVISORS] =
-        vector_of(hparams->largest_rope_size / 2);
+    int pairs = 0;
+    for (const struct rope *rope = hparams->ropes; rope < hparams->ropes + hparams->rope_count; rope++)
+        if (!rope->is_local) pairs = MAX(pairs, rope->size / 2);
+    extents[ROLE_ROPE_DIVISORS] = extents[ROLE_LONG_ROPE_DIVISORS] = vector_of(pairs);
     return !keys.failed;
 }
 
@@ -172,10 +231,17 @@ int routed_layers_before(const struct hparams *hparams, int layer) {
 
 int routed_layers(const struct hparams *hparams) { return routed_layers_before(hparams, hparams->layers); }
 
+bool has_recurrent_state(const struct hparams *hparams) {
+    for (int layer = 0; layer < hparams->layers; layer++)
+        if (hparams->specs[layer].states[STATE_RECURRENT].heads) return true;
+    return false;
+}
+
 int largest_gqa_group(const struct hparams *hparams) {
     int group = 1;
     for (int layer = 0; layer < hparams->layers; layer++)
-        group = MAX(group, gqa_group(&hparams->specs[layer]));
+        if (hparams->specs[layer].states[STATE_KV].heads)
+            group = MAX(group, gqa_group(&hparams->specs[layer]));
     return group;
 }
 

@@ -45,17 +45,20 @@ struct work_counter {
 struct mixer {
     // Fills in the layer's sizes, the extents of the mixer's tensors, and the layouts of its states.
     void (*describe)(struct gguf_keys *keys, struct layer_spec *spec);
-    // Of one sequence at `depth`.
-    uint64_t (*state_bytes)(const struct layer_spec *spec, enum kv_type kv, int64_t depth);
     // What a pass does beyond one matmul with each plain matrix.
     void (*count_work)(struct work_counter *counter, int layer);
 };
 
 extern const struct mixer mixers[MIXER_COUNT];
 
+void delta_describe(struct gguf_keys *keys, struct layer_spec *spec);
+void delta_count_work(struct work_counter *counter, int layer);
+uint64_t recurrent_state_bytes(const struct layer_spec *spec);
+
 void counter_add_matmul(struct work_counter *counter, enum role role, int layer, enum operator_kind kind,
                         double copies_read, double vectors);
-void counter_add_attention(struct work_counter *counter, const struct operator_work *attention);
+// `part` is the breakdown's `attention` or `recurrence`.
+void counter_add_mixing(struct work_counter *counter, struct operator_work *part, struct operator_work work);
 
 // ---- Tensors
 
@@ -76,7 +79,7 @@ struct tensor_name {
     char text[64];
 };
 
-// A GGUF name, such as "blk.3.attn_q" followed by "." and `suffix`.
+// A GGUF name, such as "blk.3.attn_q" followed by "." and `suffix`, or by the role's own ending.
 struct tensor_name role_name(const struct hparams *hparams, enum role role, int layer, const char *suffix);
 struct tensor_name tensor_name(const char *stem, int layer, const char *suffix);
 

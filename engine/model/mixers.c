@@ -1,5 +1,6 @@
 // Each kind of mixer: its hyperparameters, its tensors, its state and its work.
 #include <math.h>
+#include <string.h>
 
 #include "engine/model/internal.h"
 
@@ -26,6 +27,16 @@ static struct rope read_rope(struct gguf_keys *keys, int usual_size) {
     return rope;
 }
 
+// Windowed layers may differ from the others in their heads and in their RoPE.
+static void read_windowed(struct gguf_keys *keys, struct layer_spec *spec, struct rope *rope) {
+    spec->key_size = key_count(keys, "attention.key_length_swa", spec->key_size, MAX_HEAD_SIZE);
+    spec->value_size = key_count(keys, "attention.value_length_swa", spec->value_size, MAX_HEAD_SIZE);
+    rope->size = key_count(keys, "rope.dimension_count_swa", rope->size, MAX_HEAD_SIZE);
+    if (keys->hparams->architecture->has_local_rope)
+        *rope = (struct rope){rope->size, key_factor(keys, "rope.freq_base_swa", 10000), .factor = 1,
+                              .gain = 1, .is_local = true};
+}
+
 // YaRN sharpens attention by the logarithm of its factor.
 static float yarn_gain(const struct rope *rope, float multiplier) {
     return 1 + multiplier * logf(rope->factor);
@@ -38,7 +49,7 @@ static const struct rope *share_rope(struct hparams *hparams, struct rope rope) 
     for (const struct rope *known = hparams->ropes; known < hparams->ropes + hparams->rope_count; known++)
         if (known->size == rope.size && known->base == rope.base && known->factor == rope.factor &&
             known->gain == rope.gain && known->unscaled_context == rope.unscaled_context &&
-            known->yarn == rope.yarn)
+            known->yarn == rope.yarn && known->is_local == rope.is_local)
             return known;
     hparams->largest_rope_size = MAX(hparams->largest_rope_size, rope.size);
     hparams->ropes[hparams->rope_count] = rope;
@@ -60,8 +71,9 @@ static int64_t kept_positions(const struct state_layout *cache, int64_t length) 
     return cache->window ? MIN(length, cache->window) : length;
 }
 
-static uint64_t kv_cache_bytes(const struct layer_spec *spec, enum kv_type kv, int64_t depth) {
-    const struct state_layout *cache = &spec->states[STATE_KV];
+uint64_t state_bytes(const struct layer_spec *spec, enum state_kind kind, enum kv_type kv, int64_t depth) {
+    if (kind == STATE_RECURRENT) return recurrent_state_bytes(spec);
+    const struct state_layout *cache = &spec->states[kind];
     return (uint64_t)kept_positions(cache, depth) * cache->heads * kv_row_bytes(cache, kv);
 }
 
@@ -87,23 +99,36 @@ static void add_fp32_attention(struct work_counter *counter, int layer, bool is_
     struct operator_work attention = {0};
     count_attention(&attention, &counter->model->hparams.specs[layer], counter->pass,
                     (struct attention_arithmetic){ARITHMETIC_FP32, ARITHMETIC_FP32}, is_expanded);
-    counter_add_attention(counter, &attention);
+    counter_add_mixing(counter, &counter->sum.attention, attention);
 }
 
 // ---- Grouped-query attention, which includes multi-head and multi-query attention
 
+// Files of Gemma 3 27B, which has 62 layers, do not say that it scales by hidden / heads.
+static double usual_attention_scale(const struct hparams *hparams, const struct layer_spec *spec) {
+    if (hparams->architecture->attention_scale) return hparams->architecture->attention_scale;
+    bool is_gemma_27b = strcmp(hparams->architecture->name, "gemma3") == 0 && hparams->layers == 62;
+    return 1 / sqrt(is_gemma_27b ? hparams->hidden / spec->heads : spec->key_size);
+}
+
 static void gqa_describe(struct gguf_keys *keys, struct layer_spec *spec) {
     read_heads(keys, spec);
     struct rope rope = read_rope(keys, spec->key_size);
+    if (spec->states[STATE_KV].window) read_windowed(keys, spec, &rope);
     if (yarn_applies(&rope)) rope.gain *= yarn_gain(&rope, USUAL_YARN_MULTIPLIER);
     spec->rope = share_rope(keys->hparams, rope);
-    spec->attention_scale = key_factor(keys, "attention.scale", 1 / sqrt(spec->key_size));
+    spec->attention_scale = key_factor(keys, "attention.scale", usual_attention_scale(keys->hparams, spec));
+    const struct architecture *architecture = keys->hparams->architecture;
+    key_require(keys,
+                spec->key_size == spec->value_size ||
+                    !(architecture->gates_attention || architecture->norms_values),
+                "the keys and values of this architecture must be of one size");
     if (!check_heads(keys, spec, spec->key_size)) return;
 
-    const struct architecture *architecture = keys->hparams->architecture;
     int hidden = keys->hparams->hidden;
     struct extent *extents = spec->extents;
-    extents[ROLE_QUERY] = matrix_of(hidden, spec->heads * spec->key_size);
+    extents[ROLE_QUERY] =
+        matrix_of(hidden, spec->heads * spec->key_size * (1 + architecture->gates_attention));
     extents[ROLE_KEY] = matrix_of(hidden, spec->kv_heads * spec->key_size);
     extents[ROLE_VALUE] = matrix_of(hidden, spec->kv_heads * spec->value_size);
     extents[ROLE_ATTENTION_OUTPUT] = matrix_of(spec->heads * spec->value_size, hidden);
@@ -115,7 +140,7 @@ static void gqa_describe(struct gguf_keys *keys, struct layer_spec *spec) {
     if (architecture->has_sinks) extents[ROLE_SINKS] = vector_of(spec->heads);
 
     struct state_layout *cache = &spec->states[STATE_KV];
-    *cache = (struct state_layout){spec->kv_heads, spec->key_size, spec->value_size, cache->window, false};
+    *cache = (struct state_layout){spec->kv_heads, spec->key_size, spec->value_size, .window = cache->window};
 }
 
 static void gqa_count_work(struct work_counter *counter, int layer) {
@@ -135,9 +160,13 @@ static void mla_describe(struct gguf_keys *keys, struct layer_spec *spec) {
     spec->attention_scale = key_factor(keys, "attention.scale", 1 / sqrt(spec->key_size));
     if (yarn_applies(&rope)) { // DeepSeek sharpens whole scores, not just the rotated elements
         float multiplier = key_factor(keys, "rope.scaling.yarn_log_multiplier", 0);
-        if (multiplier == 0) rope.gain *= yarn_gain(&rope, USUAL_YARN_MULTIPLIER);
+        if (multiplier == 0 || !keys->hparams->architecture->has_equal_mscales)
+            rope.gain *= yarn_gain(&rope, USUAL_YARN_MULTIPLIER) / yarn_gain(&rope, multiplier);
         spec->attention_scale *= powf(rope.gain * yarn_gain(&rope, multiplier), 2);
     }
+    spec->temperature = key_factor(keys, "attention.temperature_scale", 0);
+    if (spec->temperature)
+        spec->temperature_span = key_count(keys, "attention.temperature_length", REQUIRED, INT32_MAX);
     spec->rope = share_rope(keys->hparams, rope);
     if (!check_heads(keys, spec, spec->key_size - 1)) return;
 
@@ -154,7 +183,7 @@ static void mla_describe(struct gguf_keys *keys, struct layer_spec *spec) {
     extents[ROLE_ATTENTION_OUTPUT] = matrix_of(heads * spec->value_size, hidden);
 
     struct state_layout *cache = &spec->states[STATE_KV];
-    *cache = (struct state_layout){1, rank + rope.size, rank, cache->window, true};
+    *cache = (struct state_layout){1, rank + rope.size, rank, cache->window, .value_is_in_key = true};
 }
 
 bool mla_expands_cache(const struct layer_spec *spec, int sequences, int tokens) {
@@ -176,6 +205,7 @@ static void mla_count_work(struct work_counter *counter, int layer) {
 }
 
 const struct mixer mixers[MIXER_COUNT] = {
-    [MIXER_GQA] = {gqa_describe, kv_cache_bytes, gqa_count_work},
-    [MIXER_MLA] = {mla_describe, kv_cache_bytes, mla_count_work},
+    [MIXER_GQA] = {gqa_describe, gqa_count_work},
+    [MIXER_MLA] = {mla_describe, mla_count_work},
+    [MIXER_DELTA] = {delta_describe, delta_count_work},
 };

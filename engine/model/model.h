@@ -10,20 +10,25 @@ enum role {
     ROLE_EMBEDDING, ROLE_LM_HEAD,
     ROLE_QUERY, ROLE_KEY, ROLE_VALUE, ROLE_ATTENTION_OUTPUT,
     ROLE_QUERY_DOWN, ROLE_QUERY_UP, ROLE_KV_DOWN, ROLE_KEY_UP, ROLE_VALUE_UP, ROLE_KEY_EXPAND,
+    ROLE_DELTA_QKV, ROLE_OUTPUT_GATE, ROLE_DECAY, ROLE_BETA, ROLE_BETA_AND_DECAY, ROLE_DELTA_OUTPUT,
     ROLE_ROUTER,
     ROLE_GATE, ROLE_UP, ROLE_DOWN,
     ROLE_SHARED_GATE, ROLE_SHARED_UP, ROLE_SHARED_DOWN,
     ROLE_EXPERT_GATE, ROLE_EXPERT_UP, ROLE_EXPERT_DOWN,
     ROLE_FINAL_NORM, ROLE_ROPE_DIVISORS, ROLE_LONG_ROPE_DIVISORS,
     ROLE_ATTENTION_NORM, ROLE_QUERY_NORM, ROLE_KEY_NORM, ROLE_QUERY_RANK_NORM, ROLE_KV_RANK_NORM, ROLE_SINKS,
-    ROLE_FFN_NORM, ROLE_CHOICE_BIAS,
+    ROLE_CONVOLUTION, ROLE_DECAY_BIAS, ROLE_DECAY_RATE, ROLE_DELTA_NORM,
+    ROLE_FFN_NORM, ROLE_CHOICE_BIAS, ROLE_SHARED_WEIGHT,
+    ROLE_POST_MIXER_NORM, ROLE_POST_FFN_NORM, ROLE_LAYER_SCALE,
+    ROLE_ROUTER_NORM, ROLE_EXPERTS_NORM, ROLE_POST_DENSE_NORM, ROLE_POST_EXPERTS_NORM, ROLE_EXPERT_SCALES,
     ROLE_COUNT,
 };
 // clang-format on
 
 enum role_form {
     ROLE_IS_VECTOR,
-    ROLE_IS_TABLE, // a matrix whose rows are looked up
+    ROLE_IS_FILTER, // a few taps for each channel, which are held as [taps][channels]
+    ROLE_IS_TABLE,  // a matrix whose rows are looked up
     ROLE_IS_MATRIX,
     ROLE_IS_PER_HEAD,   // a matrix for each head, whose work the mixer counts
     ROLE_IS_PER_EXPERT, // a matrix for each routed expert
@@ -33,6 +38,7 @@ struct role_traits {
     const char *stem; // of its GGUF name
     enum role_form form;
     enum operator_kind operator_kind; // that a matrix's work counts as
+    const char *ending;               // of its GGUF name, where that is not ".weight"
     bool is_optional;
     bool is_constant;   // not learned, so no parameter
     bool is_transposed; // a second copy of another role, which only long prompts read
@@ -40,7 +46,7 @@ struct role_traits {
 
 extern const struct role_traits role_traits[ROLE_COUNT];
 
-static inline bool role_is_matrix(enum role role) { return role_traits[role].form != ROLE_IS_VECTOR; }
+static inline bool role_is_matrix(enum role role) { return role_traits[role].form >= ROLE_IS_TABLE; }
 static inline bool role_is_expert(enum role role) { return role_traits[role].form == ROLE_IS_PER_EXPERT; }
 static inline enum operator_kind role_operator(enum role role) { return role_traits[role].operator_kind; }
 
@@ -57,17 +63,22 @@ struct extent {
 
 // ---- Hyperparameters. A layer is a mixer, which moves information between tokens, and then a feed-forward.
 
-enum mixer_kind { MIXER_GQA, MIXER_MLA, MIXER_COUNT };
-enum ffn_kind { FFN_DENSE, FFN_MOE, FFN_COUNT };
+enum mixer_kind { MIXER_GQA, MIXER_MLA, MIXER_DELTA, MIXER_COUNT };
+enum ffn_kind { FFN_DENSE, FFN_MOE, FFN_DENSE_AND_MOE, FFN_COUNT };
 
 // What a mixer keeps of each sequence from one pass to the next.
-enum state_kind { STATE_KV, STATE_COUNT };
+enum state_kind {
+    STATE_KV,
+    STATE_RECURRENT, // a matrix for each head, which every token overwrites
+    STATE_COUNT,
+};
 
 struct state_layout {
     int heads; // 0 where the layer has no such state
     int key_size, value_size;
     int window;           // positions that a query sees; 0 is all of them
     bool value_is_in_key; // under MLA the value is the start of the key
+    int past_inputs;      // of a recurrent state: the tokens that its convolution remembers
 };
 
 // Of one position and head: the key, then the value.
@@ -82,15 +93,19 @@ struct rope {
     float gain;           // multiplies the rotated elements
     int unscaled_context; // that the model was trained on before RoPE scaling
     bool yarn;
+    bool is_local; // of windowed layers that have their own, which the file's divisors leave alone
 };
 
 struct layer_spec {
     enum mixer_kind mixer;
-    int heads, kv_heads;
+    int heads, kv_heads;      // in a delta net, those of the values and those of the queries and keys
     int key_size, value_size; // of one head; under MLA, before compression
     int query_rank, kv_rank;  // of MLA; a query rank of 0 is one plain projection
     float attention_scale;
-    const struct rope *rope; // one of hparams->ropes
+    // Queries grow by `temperature` times the logarithm of how many spans of this length have begun.
+    float temperature;
+    int temperature_span;
+    const struct rope *rope; // one of hparams->ropes; NULL in a delta net
     struct state_layout states[STATE_COUNT];
 
     enum ffn_kind ffn;
@@ -108,9 +123,12 @@ enum gating { GATING_SOFTMAX = 1, GATING_SIGMOID = 2, GATING_SOFTMAX_OF_CHOSEN =
 // What a GGUF architecture name implies and its metadata does not say.
 struct architecture {
     const char *name;
-    const char *model_types[3]; // its names in Hugging Face configs
+    const char *model_types[6]; // its names in Hugging Face configs
     enum mixer_kind mixer;
-    int full_attention_period; // the last of every so many layers sees all, and the others a window
+    // The last of every so many layers attends to all. The others see a window, or in a hybrid are recurrent.
+    int full_attention_period;
+    bool is_hybrid;
+    float attention_scale; // where it is not 1 / sqrt(head size)
     enum qk_norm qk_norm;
     bool qk_norm_is_optional;
     enum rope_pairs rope_pairs;
@@ -120,6 +138,17 @@ struct architecture {
     bool fuses_matrices;   // stores query, key and value as one tensor, and gate and up as one
     bool scales_embedding; // by the square root of the hidden size
     bool has_sinks;
+    bool has_local_rope;    // windowed layers have a base of their own, and no scaling
+    bool has_equal_mscales; // YaRN's two multipliers are the same, so it sharpens all of a head alike
+    bool gates_attention;   // each head's query is followed by a sigmoid gate for its output
+    bool norms_values;      // without weights; a layer with no value matrix then takes its keys
+    bool has_post_norms;    // of each sublayer's output
+    bool scales_layers;     // each layer ends by multiplying the residual
+    bool has_dense_beside_moe;
+    bool weighs_shared_experts; // by a sigmoid for each token
+    // Consecutive value heads of the delta net share a key head, and one tensor holds their betas and then
+    // their decays. Otherwise value heads take the key heads in turn.
+    bool groups_delta_heads;
     bool has_biases;        // on every attention matrix, the router and the experts
     bool has_mxfp4_experts; // as published, which every quantised file of it keeps
     const char *ffn_norm;   // the name of the norm before the feed-forward, where it is not "ffn_norm"
@@ -129,6 +158,7 @@ struct hparams {
     const struct architecture *architecture;
     int layers, hidden, vocabulary, trained_context;
     float norm_epsilon, embedding_scale, residual_scale, logit_divisor;
+    float logit_cap; // that tanh keeps the logits within; 0 for none
 
     struct layer_spec *specs; // [layers]
     struct rope *ropes;       // the distinct ones
@@ -136,6 +166,7 @@ struct hparams {
     struct extent extents[ROLE_COUNT]; // of the tensors outside the layers
 
     int experts, experts_used, expert_width, shared_experts; // of each MoE layer
+    int shared_width;                                        // of all shared experts together
     int expert_groups, expert_groups_used;
     enum gating gating;
     bool renormalises;
@@ -145,12 +176,15 @@ struct hparams {
 enum { NO_LAYER = -1 }; // the place of the tensors outside the layers
 
 static inline bool layer_is_routed(const struct hparams *hparams, int layer) {
-    return hparams->specs[layer].ffn == FFN_MOE;
+    return hparams->specs[layer].ffn != FFN_DENSE;
 }
 
 // How many layers have a router: of those before `layer`, and of all.
 int routed_layers_before(const struct hparams *hparams, int layer);
 int routed_layers(const struct hparams *hparams);
+
+// Whether some state overwrites its past, so that a sequence can go back only to where it was saved.
+bool has_recurrent_state(const struct hparams *hparams);
 
 int largest_gqa_group(const struct hparams *hparams);
 int latent_kv_rank(const struct hparams *hparams); // the size of MLA's latent vector; 0 without MLA
@@ -216,7 +250,8 @@ struct model_stats {
 
 struct model_stats model_stats(const struct model *model);
 
-// One sequence's states at `depth`; a windowed layer keeps its window alone.
+// One sequence's states at `depth`: one of them, and all. A windowed layer keeps its window alone.
+uint64_t state_bytes(const struct layer_spec *spec, enum state_kind kind, enum kv_type kv, int64_t depth);
 uint64_t model_kv_bytes(const struct model *model, enum kv_type kv, int64_t depth);
 
 // The values that an engine without MLA's shared row stores beside model_kv_bytes; 0 for other models.
@@ -231,10 +266,13 @@ struct pass_size {
 // One forward pass under uniform routing, with attention counted as fp32.
 struct work model_work(const struct model *model, struct pass_size pass);
 
-// The same, by what is read. `attention` and all of `matmuls` add up to the operators of `total`.
+// The same, by what is read. `attention`, `recurrence` and all of `matmuls` add up to the operators of
+// `total`.
 struct work_breakdown {
     struct work total;
     struct operator_work attention; // over the KV cache; the matmuls that expand it under MLA are below
+    // Each pass reads and writes back every sequence's recurrent states. `total` has that under attention.
+    struct operator_work recurrence;
     // [weight type][whether routed experts][operator]
     struct operator_work matmuls[TYPE_COUNT][2][OPERATOR_COUNT];
     double activations; // floats that go into and come out of the matmuls
@@ -248,6 +286,7 @@ void count_matmul(struct operator_work *counts, const struct tensor *tensor, dou
                   double vectors, enum arithmetic bf16_arithmetic);
 void count_attention(struct operator_work *counts, const struct layer_spec *spec, struct pass_size pass,
                      struct attention_arithmetic arithmetic, bool is_expanded);
+void count_recurrence(struct operator_work *counts, const struct layer_spec *spec, struct pass_size pass);
 
 // Whether MLA does less arithmetic for new tokens by expanding the cache than in the latent space.
 bool mla_expands_cache(const struct layer_spec *spec, int sequences, int tokens);

@@ -29,10 +29,20 @@ struct distribution {
 static struct distribution distribution_of(const struct hparams *hparams, const struct gguf_tensor *stored) {
     const char *name = stored->name;
     if (strstr(name, ".bias")) return (struct distribution){0, strstr(name, "exp_probs_b") ? 0.002F : 0.02F};
+    float root_width = sqrtf((float)stored->dimensions[0]);
+    if (strcmp(strrchr(name, '.'), ".ssm_a") == 0)
+        return (struct distribution){-0.12F, 0.03F}; // of the decay
+    if (strstr(name, "ffn_gate_inp_shexp")) return (struct distribution){0, 1 / root_width};
+    if (strstr(name, "ffn_gate_inp.scale")) return (struct distribution){root_width, 0.05F};
+    if (hparams->architecture->has_post_norms && strstr(name, ".post_"))
+        return (struct distribution){0.1F, 0.005F};
+    if (hparams->architecture->attention_scale && strstr(name, "attn_k_norm"))
+        return (struct distribution){1 / root_width, 0.05F / root_width};
     if (stored->dimensions[1] == 1) return (struct distribution){1, 0.05F};
     if (strstr(name, "token_embd")) return (struct distribution){0, 2 / hparams->embedding_scale};
-    bool adds_to_residual = strstr(name, "attn_output") || strstr(name, "ffn_down");
-    return (struct distribution){0, (adds_to_residual ? 0.25F : 1) / sqrtf((float)stored->dimensions[0])};
+    bool adds_to_residual =
+        strstr(name, "attn_output") || strstr(name, "ssm_out") || strstr(name, "ffn_down");
+    return (struct distribution){0, (adds_to_residual ? 0.25F : 1) / root_width};
 }
 
 // Quant values are not centred on their zero, so the scale changes sign from block to block, as in real

@@ -21,6 +21,12 @@ const struct role_traits role_traits[ROLE_COUNT] = {
     [ROLE_VALUE_UP] = {"attn_v_b", ROLE_IS_PER_HEAD, .operator_kind = OPERATOR_PROJECTIONS},
     [ROLE_KEY_EXPAND] = {"attn_k_b", ROLE_IS_PER_HEAD, .operator_kind = OPERATOR_ATTENTION,
                          .is_transposed = true},
+    [ROLE_DELTA_QKV] = {"attn_qkv", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_OUTPUT_GATE] = {"attn_gate", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_DECAY] = {"ssm_alpha", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_BETA] = {"ssm_beta", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_BETA_AND_DECAY] = {"ssm_ba", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_DELTA_OUTPUT] = {"ssm_out", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
     [ROLE_ROUTER] = {"ffn_gate_inp", ROLE_IS_MATRIX, .operator_kind = OPERATOR_ROUTER},
     [ROLE_GATE] = {"ffn_gate", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
     [ROLE_UP] = {"ffn_up", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
@@ -41,11 +47,25 @@ const struct role_traits role_traits[ROLE_COUNT] = {
     [ROLE_QUERY_RANK_NORM] = {"attn_q_a_norm", .form = ROLE_IS_VECTOR},
     [ROLE_KV_RANK_NORM] = {"attn_kv_a_norm", .form = ROLE_IS_VECTOR},
     [ROLE_SINKS] = {"attn_sinks", .form = ROLE_IS_VECTOR},
+    [ROLE_CONVOLUTION] = {"ssm_conv1d", .form = ROLE_IS_FILTER},
+    [ROLE_DECAY_BIAS] = {"ssm_dt", .form = ROLE_IS_VECTOR, .ending = ".bias"},
+    [ROLE_DECAY_RATE] = {"ssm_a", .form = ROLE_IS_VECTOR, .ending = ""},
+    [ROLE_DELTA_NORM] = {"ssm_norm", .form = ROLE_IS_VECTOR},
     [ROLE_FFN_NORM] = {"ffn_norm", .form = ROLE_IS_VECTOR},
-    [ROLE_CHOICE_BIAS] = {"exp_probs_b", .form = ROLE_IS_VECTOR, .is_optional = true},
+    [ROLE_CHOICE_BIAS] = {"exp_probs_b", .form = ROLE_IS_VECTOR, .ending = ".bias", .is_optional = true},
+    [ROLE_SHARED_WEIGHT] = {"ffn_gate_inp_shexp", .form = ROLE_IS_VECTOR},
+    [ROLE_POST_MIXER_NORM] = {"post_attention_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_POST_FFN_NORM] = {"post_ffw_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_LAYER_SCALE] = {"layer_output_scale", .form = ROLE_IS_VECTOR},
+    [ROLE_ROUTER_NORM] = {"ffn_gate_inp", .form = ROLE_IS_VECTOR, .ending = ".scale"},
+    [ROLE_EXPERTS_NORM] = {"pre_ffw_norm_2", .form = ROLE_IS_VECTOR},
+    [ROLE_POST_DENSE_NORM] = {"post_ffw_norm_1", .form = ROLE_IS_VECTOR},
+    [ROLE_POST_EXPERTS_NORM] = {"post_ffw_norm_2", .form = ROLE_IS_VECTOR},
+    [ROLE_EXPERT_SCALES] = {"ffn_down_exps", .form = ROLE_IS_VECTOR, .ending = ".scale"},
 };
 
 bool role_is_optional(const struct hparams *hparams, enum role role) {
+    if (role == ROLE_VALUE) return hparams->architecture->norms_values;
     bool is_qk_norm = role == ROLE_QUERY_NORM || role == ROLE_KEY_NORM;
     return is_qk_norm ? hparams->architecture->qk_norm_is_optional : role_traits[role].is_optional;
 }
@@ -61,8 +81,11 @@ struct tensor_name tensor_name(const char *stem, int layer, const char *suffix) 
 
 struct tensor_name role_name(const struct hparams *hparams, enum role role, int layer, const char *suffix) {
     bool renamed = role == ROLE_FFN_NORM && hparams->architecture->ffn_norm;
-    return tensor_name(renamed ? hparams->architecture->ffn_norm : role_traits[role].stem, layer,
-                       role == ROLE_CHOICE_BIAS ? "bias" : suffix);
+    const char *stem = renamed ? hparams->architecture->ffn_norm : role_traits[role].stem,
+               *ending = role_traits[role].ending;
+    struct tensor_name name = tensor_name(stem, layer, ending ? "" : suffix);
+    if (ending) memcpy(strrchr(name.text, '.'), ending, strlen(ending) + 1);
+    return name;
 }
 
 struct fusion role_fusion(const struct hparams *hparams, enum role role, int layer) {
@@ -113,8 +136,10 @@ static bool check_stored(struct binder *binder, const struct gguf_tensor *stored
     if (type == TYPE_COUNT)
         return FAIL(binder->error, STATUS_BAD_INPUT, "tensor '%s' has the unsupported tensor type %d",
                     stored->name, stored->type_id);
-    if (sizes[0] != (uint64_t)extent.columns || sizes[1] != (uint64_t)extent.rows ||
-        sizes[2] != (uint64_t)extent.copies || sizes[3] != 1)
+    // The copies may stand one after another as rows, as ik_llama.cpp stores MLA's matrices for each head.
+    bool has_rows = (sizes[1] == (uint64_t)extent.rows && sizes[2] == (uint64_t)extent.copies) ||
+                    (sizes[1] == (uint64_t)extent.rows * extent.copies && sizes[2] == 1);
+    if (sizes[0] != (uint64_t)extent.columns || !has_rows || sizes[3] != 1)
         return FAIL(binder->error, STATUS_BAD_INPUT,
                     "tensor '%s' is %" PRIu64 " x %" PRIu64 " x %" PRIu64
                     ", but the metadata implies %d x %d x %d",

@@ -31,8 +31,8 @@ struct model_stats model_stats(const struct model *model) {
 uint64_t model_kv_bytes(const struct model *model, enum kv_type kv, int64_t depth) {
     uint64_t bytes = 0;
     for (int layer = 0; layer < model->hparams.layers; layer++)
-        bytes +=
-            mixers[model->hparams.specs[layer].mixer].state_bytes(&model->hparams.specs[layer], kv, depth);
+        for (int kind = 0; kind < STATE_COUNT; kind++)
+            bytes += state_bytes(&model->hparams.specs[layer], kind, kv, depth);
     return bytes;
 }
 
@@ -67,9 +67,9 @@ void counter_add_matmul(struct work_counter *counter, enum role role, int layer,
     add_scaled(&counter->sum.matmuls[tensor->type][role_is_expert(role)][kind], &matmul, counter->passes);
 }
 
-void counter_add_attention(struct work_counter *counter, const struct operator_work *attention) {
-    add_scaled(&counter->sum.total.operators[OPERATOR_ATTENTION], attention, counter->passes);
-    add_scaled(&counter->sum.attention, attention, counter->passes);
+void counter_add_mixing(struct work_counter *counter, struct operator_work *part, struct operator_work work) {
+    add_scaled(&counter->sum.total.operators[OPERATOR_ATTENTION], &work, counter->passes);
+    add_scaled(part, &work, counter->passes);
 }
 
 // After the last mixer, only the tokens that get logits go on.

@@ -71,7 +71,15 @@ static bool load(struct session *session, const struct logits_request *request, 
 // Returns how many tokens need not be run again.
 static int reuse_cached(const struct session *session, const struct logits_request *request) {
     if (!request->cached.count) return 0;
-    context_prefill(session->context, session->team, as_segment(request->cached));
+    struct segment rest = as_segment(request->cached), common = {0, 0, rest.tokens};
+    while (has_recurrent_state(&session->model->hparams) &&
+           common.count < MIN(rest.count, request->tokens.count - 1) &&
+           rest.tokens[common.count] == request->tokens.values[common.count])
+        common.count++;
+    if (common.count) context_prefill(session->context, session->team, common);
+    context_truncate(session->context, 0, common.count); // saves the recurrent states, as a server does
+    rest = (struct segment){0, rest.count - common.count, rest.tokens + common.count};
+    if (rest.count) context_prefill(session->context, session->team, rest);
     int reused = context_reuse_prefix(session->context, as_segment(request->tokens));
     fprintf(stderr, "Reused %d cached tokens; the rows start after them.\n", reused);
     return reused;

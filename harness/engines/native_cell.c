@@ -102,6 +102,18 @@ static bool compute_context(struct measurement *measurement, int sequence, int l
     return time_prompt(measurement, (struct segment){sequence, length, native->prompt}, seconds);
 }
 
+// The whole prompt. A recurrent state cannot go back, so it is saved on the way, off the clock.
+static bool time_cold_prompt(struct measurement *measurement, double *seconds) {
+    struct point point = measurement->at->point;
+    if (!has_recurrent_state(&measurement->runner->model->hparams))
+        return compute_context(measurement, 0, point.depth + point.tokens, seconds);
+    double prefix = 0;
+    bool finite = compute_context(measurement, 0, point.depth, &prefix) &&
+                  time_tokens(measurement, point.tokens, seconds);
+    *seconds += prefix;
+    return finite;
+}
+
 static bool reach_depth(struct measurement *measurement) {
     struct native *native = measurement->runner->state;
     struct point point = measurement->at->point;
@@ -196,7 +208,7 @@ bool native_sample(struct measurement *measurement, struct sample *sample) {
     const struct hparams *hparams = &measurement->runner->model->hparams;
     struct point point = measurement->at->point;
     if (point.reuses_prefix) {
-        if (!compute_context(measurement, 0, point.depth + point.tokens, &sample->seconds)) return false;
+        if (!time_cold_prompt(measurement, &sample->seconds)) return false;
         LIST_ADD(native->cold_seconds, sample->seconds);
     }
     size_t expert_count = (size_t)hparams->layers * hparams->experts;

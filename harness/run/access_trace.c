@@ -80,9 +80,9 @@ static void read_whole(struct tensor_walk *walk, int read_class, uint64_t bytes)
 
 static void walk_layer(struct tensor_walk *walk, const struct model *model, int layer,
                        const int32_t *experts) {
-    for (enum role role = ROLE_LM_HEAD; role_is_matrix(role); role++) {
+    for (enum role role = 0; role < ROLE_COUNT; role++) {
         const struct tensor *tensor = model_tensor(model, role, layer);
-        if (!tensor->extent.columns || role == ROLE_KEY_EXPAND) continue; // only long prompts read that
+        if (!tensor->extent.columns || !role_is_streamed(role)) continue;
         uint64_t bytes = tensor_copy_bytes(tensor);
         if (role_is_expert(role)) {
             for (int choice = 0; choice < model->hparams.experts_used; choice++)
@@ -95,20 +95,27 @@ static void walk_layer(struct tensor_walk *walk, const struct model *model, int 
     }
 }
 
+// A recurrent state is written where it was just read, so the caches serve the same share of both.
+static void walk_states(struct tensor_walk *walk, const struct layer_spec *spec,
+                        struct traced_decode decode) {
+    for (int kind = 0; kind < STATE_COUNT; kind++)
+        if (spec->states[kind].heads)
+            read_whole(walk, OPERATOR_ATTENTION, state_bytes(spec, kind, decode.kv, decode.depth));
+}
+
 struct cache_outcome access_trace_header(struct cache_layout layout, struct traced_decode decode) {
     const struct hparams *hparams = &decode.model->hparams;
     struct work work = model_work(decode.model, (struct pass_size){1, 1, decode.depth, decode.kv});
     struct tensor_walk walk = {layout, .model = cache_model_create(layout, work_total(&work).bytes)};
     FOR_EACH (domain, layout) walk.threads += domain->threads;
     assert(walk.threads > 0);
-    uint64_t kv_bytes = model_kv_bytes(decode.model, decode.kv, decode.depth) / hparams->layers;
     int32_t *experts = keep(hparams->experts_used, sizeof *experts);
     int tokens = 0;
     for (; tokens < MOST_PASSES && !cache_model_is_full(walk.model); tokens++) {
         walk.address = 0;
         for (int layer = 0; layer < hparams->layers; layer++) {
             if (layer_is_routed(hparams, layer)) routing_choose(decode.routing, layer, tokens, experts);
-            read_whole(&walk, OPERATOR_ATTENTION, kv_bytes);
+            walk_states(&walk, &hparams->specs[layer], decode);
             walk_layer(&walk, decode.model, layer, experts);
         }
         walk_layer(&walk, decode.model, NO_LAYER, experts);

@@ -161,7 +161,7 @@ static struct balance cost_token(const struct model *model, int nodes, int threa
     assert_true(context && routing_open("uniform", &model->hparams, 1, &routing, &error));
     context_set_routing(context, routing);
     context_observe(context, (struct observer){.read = stream, .state = context});
-    context->sequences[0] = (struct sequence){0, depth - 1, depth - 1};
+    context->sequences[0] = (struct sequence){0, depth - 1, depth - 1, 0};
 
     memset(&tally, 0, sizeof tally);
     team.is_costing = true;

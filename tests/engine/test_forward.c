@@ -13,6 +13,12 @@ static const char *const configs[] = {
     "{\"like\": \"gpt-oss-20b\", \"sliding_window\": 19, " GROUPED ROUTED "}",
     "{\"like\": \"deepseek-v3\", \"first_k_dense_replace\": 1, \"q_lora_rank\": 48, \"kv_lora_rank\": 64, \"qk_nope_head_dim\": 32,"
     "\"qk_rope_head_dim\": 16, \"v_head_dim\": 32, " SMALL ROUTED "}",
+    "{\"model_type\": \"qwen3_5_moe\", \"full_attention_interval\": 3, \"linear_conv_kernel_dim\": 4, \"linear_key_head_dim\": 24,"
+    "\"linear_value_head_dim\": 24, \"linear_num_key_heads\": 2, \"linear_num_value_heads\": 10,"
+    "\"shared_expert_intermediate_size\": 56, " GROUPED ROUTED "}",
+    "{\"model_type\": \"gemma4\", \"sliding_window\": 19, \"sliding_window_pattern\": 2, \"global_head_dim\": 64,"
+    "\"num_global_key_value_heads\": 1, \"attention_k_eq_v\": true, \"final_logit_softcapping\": 3, " GROUPED
+        ROUTED "}",
     "{\"like\": \"glm-4.5-air\", " GROUPED ROUTED "}",
     "{\"like\": \"phi-3-mini\", " GROUPED "}",
     "{\"like\": \"olmoe-1b-7b\", " GROUPED ROUTED "}",
@@ -23,7 +29,7 @@ static const char *const configs[] = {
     "\"moe_intermediate_size\": 288}",
 };
 
-enum { QWEN, GPT_OSS, DEEPSEEK, WIDE = COUNT_OF(configs) - 1, VOCABULARY = 203, MOST_TOKENS = 1200 };
+enum { QWEN, GPT_OSS, DEEPSEEK, HYBRID, WIDE = COUNT_OF(configs) - 1, VOCABULARY = 203, MOST_TOKENS = 1200 };
 
 static struct error error;
 static int32_t tokens[MOST_TOKENS];
@@ -55,7 +61,7 @@ static struct engine start(struct setup setup) {
     engine.team = team_create(engine.topology, &placement, &error);
     struct numa_plan numa = numa_plan_for(engine.topology, NUMA_SPLIT, &placement);
     placement_free(&placement);
-    struct context_size size = {2, MOST_TOKENS, setup.batch, 2, 0, setup.threads, KV_F16};
+    struct context_size size = {2, MOST_TOKENS, setup.batch, 2, .rewind = 8, setup.threads, KV_F16};
     struct memory_plan plan = {.expert_fold = setup.fold, .layer_fold = setup.fold, .kv_fold = setup.fold};
     engine.weights = weights_load(engine.model, &plan, numa, engine.team, &error);
     engine.context =
@@ -97,7 +103,7 @@ static void logits_do_not_depend_on_how_the_work_is_split(void **state) {
     };
     for (int config = 0; config < COUNT_OF(configs); config++) {
         // Each kind of attention goes past a page, or once round the ring.
-        int count = config == GPT_OSS ? 600 : config <= DEEPSEEK ? 290 : 36;
+        int count = config == GPT_OSS ? 600 : config <= HYBRID ? 290 : 36;
         float expected[4][VOCABULARY], actual[4][VOCABULARY];
         some_logits((struct setup){config, 1, 1, 512, 1, NULL}, count, expected);
         for (int index = 0; index < COUNT_OF(splits); index++) {
@@ -139,8 +145,11 @@ static void counted_work_is_the_computed_work_folded_or_not(void **state) {
             const float *logits =
                 context_prefill(engine.context, engine.team, (struct segment){0, 1, tokens});
             for (int token = 0; token < VOCABULARY; token++) assert_true(isfinite(logits[token]));
+            struct pass_size pass = {1, 1, 700, KV_F16};
             struct work counted = context_take_work(engine.context),
-                        computed = model_work(engine.model, (struct pass_size){1, 1, 700, KV_F16});
+                        computed = model_work(engine.model, pass);
+            read[folded][OPERATOR_ATTENTION] +=
+                model_work_breakdown(engine.model, pass, 1).recurrence.bytes / 2; // written
             for (int kind = 0; kind < OPERATOR_COUNT; kind++) {
                 const double *ran = counted.operators[kind].operations;
                 assert_near(counted.operators[kind].bytes, computed.operators[kind].bytes, 1e-9);
@@ -168,6 +177,44 @@ static void a_prefix_is_reused_only_while_the_cache_holds_it(void **state) {
                          config == QWEN ? 100 : 0);
         stop(engine);
     }
+}
+
+static void a_recurrent_state_goes_back_to_where_it_was_saved(void **state) {
+    (void)state;
+    int32_t other[MOST_TOKENS];
+    memcpy(other, tokens, sizeof other);
+    other[60]++;
+    for (int fold = 1; fold <= 4; fold += 3) {
+        struct engine engine = start((struct setup){HYBRID, 3, 2, 64, fold, NULL});
+        context_set_routing(engine.context, NULL); // which would go on with other experts
+        context_prefill(engine.context, engine.team, (struct segment){1, 50, tokens});
+        float runs[2][VOCABULARY];
+        for (int run = 0; run < 2; run++) {
+            context_truncate(engine.context, 1, 50);
+            memcpy(runs[run],
+                   context_prefill(engine.context, engine.team, (struct segment){1, 20, tokens + 50}),
+                   sizeof *runs);
+        }
+        assert_memory_equal(runs[0], runs[1], sizeof *runs);
+        assert_int_equal(context_reuse_prefix(engine.context, (struct segment){1, 90, other}), 50);
+        other[30]++;
+        assert_int_equal(context_reuse_prefix(engine.context, (struct segment){1, 90, other}), 0);
+        other[30]--;
+        stop(engine);
+    }
+}
+
+static void batching_does_not_share_a_recurrent_state(void **state) {
+    (void)state;
+    struct engine engine = start((struct setup){HYBRID, 1, 1, 8, 1, NULL});
+    double bytes = 3 * sizeof(float) * (10 * 24 * 24 + 3 * (2 + 2 + 10) * 24); // of three layers
+    assert_near((double)model_kv_bytes(engine.model, KV_Q8_0, 0), bytes, 0);
+    assert_near(
+        model_work_breakdown(engine.model, (struct pass_size){8, 1, 9000, KV_F16}, 1).recurrence.bytes,
+        8 * 2 * bytes, 0);
+    assert_near(model_work_breakdown(engine.model, (struct pass_size){1, 512, 0, KV_F16}, 1).recurrence.bytes,
+                2 * bytes, 0);
+    stop(engine);
 }
 
 struct layer_sizes {
@@ -307,6 +354,8 @@ int main(void) {
         cmocka_unit_test(logits_do_not_depend_on_timing),
         cmocka_unit_test(counted_work_is_the_computed_work_folded_or_not),
         cmocka_unit_test(a_prefix_is_reused_only_while_the_cache_holds_it),
+        cmocka_unit_test(a_recurrent_state_goes_back_to_where_it_was_saved),
+        cmocka_unit_test(batching_does_not_share_a_recurrent_state),
         cmocka_unit_test(a_layer_among_unlike_ones_computes_what_it_does_alone),
         cmocka_unit_test(only_like_layers_fold_onto_each_other),
         cmocka_unit_test(replaced_routing_has_the_asked_distribution),

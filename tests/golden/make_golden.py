@@ -1,4 +1,5 @@
 """Writes models/NAME.bin for each row of tests/oracle/architectures.py. `.ci/run golden` runs it.
+Arguments, if any, name the rows.
 
 A file holds a recipe for an F32 GGUF file, and llama.cpp's logits for that model. All numbers are little-endian:
 
@@ -12,6 +13,7 @@ The data's value i is its run's mean + half_width * noise(i). test_golden.c has 
 """
 
 import struct
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -63,8 +65,8 @@ def main() -> None:
     models = ARCHITECTURES | {"qwen3moe-all-experts": ARCHITECTURES["qwen3moe"].all_experts_used()}
     with tempfile.TemporaryDirectory() as folder:
         oracle = Oracle(Path(folder))
-        for name, model in models.items():
-            small = replace(model, vocabulary=VOCABULARY, width=WIDTH, expert_width=WIDTH)
+        for name in sys.argv[1:] or models:
+            small = replace(models[name], vocabulary=VOCABULARY, width=WIDTH, expert_width=WIDTH)
             (Path(__file__).parent / f"models/{name}.bin").write_bytes(golden_file(small, oracle, Path(folder)))
 
 

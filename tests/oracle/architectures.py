@@ -7,7 +7,7 @@ for which the tolerances were measured. Without them a file is too blunt, or lla
 from dataclasses import replace
 from typing import Any
 
-from tiny_models import Model
+from tiny_models import Delta, Model, Windowed
 
 SOFTMAX, SIGMOID = 1, 2
 
@@ -36,6 +36,24 @@ def deepseek(*names: str, **fields: Any) -> Model:
     return replace(base, extras=extras(*names), gains={"attn_q": 0.63, "attn_q_b": 0.53}, **fields)
 
 
+def qwen_hybrid(arch: str, delta: Delta, keys: dict[str, Any], *names: str, **fields: Any) -> Model:
+    sections = {} if arch == "qwen3next" else {"rope.dimension_sections": [11, 11, 10, 0]}
+    base = Model(arch, head_size=128, rope_size=64, delta=delta, keys=keys | sections, gains={"attn_output": 2.0})
+    return replace(base, extras=extras("head_norm", *names), **fields)
+
+
+def gemma4(*names: str, **fields: Any) -> Model:
+    keys = {"attention.sliding_window": 24, "rope.freq_base_swa": 500.0, "rope.dimension_count_swa": 64}
+    keys |= {"embedding_length_per_layer_input": 0, "final_logit_softcapping": 100.0, "rope.freq_base": 300.0}
+    gains = {"token_embd": 1 / 8, "attn_k_norm": 0.1}
+    base = Model("gemma4", kv_heads=1, head_size=128, windowed=Windowed((0, 2), 3, 64), keys=keys, gains=gains)
+    return replace(base, extras=extras("head_norm", "tied", *names), **fields)
+
+
+QWEN_EXPERTS: dict[str, Any] = {"experts": 24, "used": 5, "shared_width": 288}
+VL_KEYS = {"rope.dimension_sections": [24, 20, 20, 0], "rope.freq_base": 5e6, "n_deepstack_layers": 2}
+TEMPERATURE = {"attention.temperature_scale": 0.1, "attention.temperature_length": 16}
+GEMMA3_KEYS = {"attention.sliding_window": 24, "rope.freq_base": 50.0, "rope.scaling.type": "linear"}
 V3_KEYS = sigmoid_router(2.5, groups=4, groups_used=2) | yarn(40.0, yarn_log_multiplier=0.1)
 LITE_KEYS = {"expert_weights_scale": 1.0} | yarn(40.0, yarn_log_multiplier=0.0707)
 KIMI_KEYS = sigmoid_router(2.827) | yarn(32.0, yarn_log_multiplier=0.1, yarn_beta_fast=1.0, yarn_beta_slow=1.0)
@@ -51,11 +69,23 @@ ARCHITECTURES = {
     "qwen3-yarn": Model("qwen3", head_size=128, extras=extras("head_norm"), keys=yarn(4.0),
                         gains={"attn_q_norm": 0.77}),
     "qwen3moe": Model("qwen3moe", head_size=128, experts=24, used=5, expert_width=352, extras=extras("head_norm")),
+    "qwen2": Model("qwen2", heads=4, extras=extras("qkv_bias")),
+    "qwen3vl": Model("qwen3vl", head_size=128, extras=extras("head_norm"), keys=VL_KEYS),
+    "qwen3vlmoe": Model("qwen3vlmoe", head_size=128, experts=12, used=4, extras=extras("head_norm"), keys=VL_KEYS),
+    "qwen3next": qwen_hybrid("qwen3next", Delta((0, 1)), {"full_attention_interval": 3}, **QWEN_EXPERTS),
+    "qwen35": qwen_hybrid("qwen35", Delta((0, 2), 9, 3, 32), {"attention.recurrent_layers": [True, False, True]}),
+    "qwen35moe": qwen_hybrid("qwen35moe", Delta((0, 2), size=128), {"full_attention_interval": 2}, "fused_experts",
+                             **QWEN_EXPERTS),
     "deepseek-v3": deepseek("choice_bias", q_rank=256, keys=V3_KEYS),
     "deepseek-v3-joint": deepseek("choice_bias", "joint_kv_b", q_rank=256, keys=V3_KEYS),
     "deepseek-lite": deepseek(shared=2, keys=LITE_KEYS | {"expert_gating_func": SOFTMAX}),
     "deepseek-lite-joint": deepseek("joint_kv_b", shared=2, keys=LITE_KEYS),
     "kimi": deepseek("choice_bias", q_rank=256, keys=KIMI_KEYS | {"rope.freq_base": 50000.0}),
+    "glm-4.7-flash": deepseek("choice_bias", heads=5, head_size=192, value_size=256, q_rank=256,
+                              keys=sigmoid_router(1.8) | {"nextn_predict_layers": 1}),
+    "mistral-large-3": deepseek(q_rank=256, keys=TEMPERATURE | yarn(36.0, yarn_log_multiplier=0.1)),
+    "mistral4": deepseek(arch="mistral4", head_size=64, value_size=128, q_rank=256, kv_rank=256, dense_layers=0,
+                         keys=TEMPERATURE | yarn(16.0, yarn_log_multiplier=0.07) | {"expert_weights_norm": True}),
     # The gains take gates and values past the clamp at 7, and the output back to the usual size.
     "gpt-oss": Model("gpt-oss", heads=8, experts=12, used=4, expert_width=288, extras=extras("biases", "sinks"),
                      keys=yarn(32.0) | {"attention.sliding_window": 24, "rope.freq_base": 150000.0},
@@ -71,6 +101,13 @@ ARCHITECTURES = {
     "olmoe": Model("olmoe", heads=2, kv_heads=2, head_size=128, experts=12, used=4, extras=extras("layer_norm")),
     "granitemoe": Model("granitemoe", heads=4, experts=12, used=4, extras=extras("tied"), keys=GRANITE_KEYS,
                         gains={"token_embd": 1 / 12, "attn_q": 8.0, "attn_output": 4.5, "ffn_down_exps": 4.5}),
+    "granitemoe-shared": Model("granitemoe", heads=4, experts=12, used=4, shared_width=288, keys=GRANITE_KEYS,
+                               gains={"token_embd": 1 / 12, "attn_q": 8.0, "attn_output": 4.5, "ffn_down_exps": 4.5,
+                                      "ffn_down_shexp": 4.5}),
+    "gemma3": Model("gemma3", extras=extras("head_norm", "tied"), gains={"token_embd": 1 / 8},
+                    keys=GEMMA3_KEYS | {"attention.sliding_window_pattern": 2, "rope.scaling.factor": 8.0}),
+    "gemma4": gemma4(),
+    "gemma4-moe": gemma4("keys_are_values", "fused_experts", experts=12, used=4, expert_width=352),
     "gemma": Model("gemma", heads=2, kv_heads=1, head_size=256, extras=extras("tied"), gains={"token_embd": 1 / 16}),
     "phi3": Model("phi3", hidden=768, heads=8, kv_heads=8, head_size=96, extras=extras("fused"),
                   keys={"attention.sliding_window": 2047, "rope.scaling.original_context_length": 4096},

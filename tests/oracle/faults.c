@@ -37,6 +37,16 @@ static void drop_kv_block(struct attention *attention, const uint8_t *rows, int 
                                    MIN(ATTENTION_STEP, count - at));
 }
 
+static void forget_delta_state(const struct delta_rule *job) {
+    memset(job->state, 0, delta_state_floats(job->size) * sizeof(float));
+    sound.delta_rule(job);
+}
+
+static void forget_past_inputs(const struct convolution *job) {
+    memset(job->past, 0, job->channels * sizeof(float)); // only the oldest
+    sound.convolve(job);
+}
+
 const struct kernels *__real_kernels_select(const char *isa, struct error *error);
 const struct kernels *__wrap_kernels_select(const char *isa, struct error *error);
 
@@ -51,5 +61,7 @@ const struct kernels *__wrap_kernels_select(const char *isa, struct error *error
         if (strcmp(fault, "token-edge") == 0) faulty.matmul[type] = lose_last_token_of_odd_expert_tile;
     }
     if (strcmp(fault, "kv-block") == 0) faulty.attention_update = drop_kv_block;
+    if (strcmp(fault, "delta-state") == 0) faulty.delta_rule = forget_delta_state;
+    if (strcmp(fault, "convolution-state") == 0) faulty.convolve = forget_past_inputs;
     return &faulty;
 }

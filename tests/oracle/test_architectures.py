@@ -1,7 +1,9 @@
 """Every architecture and tensor type against llama.cpp."""
 
+import shutil
 from dataclasses import replace
 
+import gguf
 import numpy as np
 import pytest
 
@@ -82,6 +84,26 @@ def test_files_that_llama_cpp_quantised(check, oracle, tiny, folder, name, all_u
     check(file, "-ub", 1)
 
 
+def test_matrices_for_each_head_stored_in_two_dimensions(tiny, write):
+    """As ik_llama.cpp writes them."""
+    model = ARCHITECTURES["kimi"]
+    flat = write(replace(model, extras=model.extras | {"flat_heads"}), "flat")
+    assert (flat.logits(TOKENS) == tiny("kimi").logits(TOKENS)).all()
+
+
+def test_a_wrong_mapping_of_delta_heads_disagrees(tiny, oracle, folder):
+    """The same weights, but for the order of the key heads: value head h then meets key head 1 - h % 2."""
+    file, delta = tiny("qwen35moe"), ARCHITECTURES["qwen35moe"].delta
+    changed = replace(file, path=shutil.copyfile(file.path, folder / "swapped.gguf"))
+    for tensor in gguf.GGUFReader(changed.path, "r+").tensors:
+        if "attn_qkv" in tensor.name or "ssm_conv1d" in tensor.name:
+            queries_and_keys = tensor.data[: 2 * delta.key_heads * delta.size].reshape(2, delta.key_heads, -1)
+            queries_and_keys[:] = queries_and_keys[:, ::-1].copy()
+    ours = changed.logits(TOKENS)
+    with pytest.raises(Disagreement):
+        changed.judge(ours, oracle.logits(file.path, TOKENS))
+
+
 def test_split_file(tiny, oracle, folder):
     whole = tiny("qwen3moe", "q4_k")
     write_model(replace(ARCHITECTURES["qwen3moe"], types=(Type.Q4_K,)), folder / "split.gguf", shard_tensors=7)
@@ -107,6 +129,11 @@ def test_split_file(tiny, oracle, folder):
         ("glm4moe", "expert_gating_func", 1),
         ("glm4moe", "rope.dimension_count", 128),
         ("granitemoe", "residual_scale", 0.2),
+        ("mistral4", "attention.temperature_length", 32),
+        ("mistral4", "rope.scaling.yarn_log_multiplier", 0.1),
+        ("gemma3", "rope.freq_base_swa", 20000.0),
+        ("gemma4", "attention.sliding_window", 23),
+        ("gemma4", "final_logit_softcapping", 30.0),
     ],
 )
 def test_a_slightly_different_model_disagrees(tiny, write, oracle, name, key, value):

@@ -26,6 +26,8 @@ def faulty():
         ("token-edge", "qwen3moe", "q4_k_m", 512),
         ("kv-block", "qwen3moe", "f16", 512),
         ("kv-block", "gpt-oss", "f16", 1),
+        ("delta-state", "qwen35moe", "q4_k_m", 64),
+        ("convolution-state", "qwen35moe", "f32", 64),
     ],
 )
 def test_planted_fault_is_caught(check, tiny, faulty, fault, name, weights, batch):

@@ -6,8 +6,8 @@ import pytest
 from agreement import ISAS, LONG_TOKENS, TOKENS, random_tokens
 from llama_cpp import id_list
 
-# One model for each kind of attention: grouped, latent and windowed.
-each_attention = pytest.mark.parametrize("name", ["qwen3moe", "kimi", "gpt-oss"])
+# One model for each kind of attention: grouped, latent, windowed, and beside a delta net.
+each_attention = pytest.mark.parametrize("name", ["qwen3moe", "kimi", "gpt-oss", "qwen35moe"])
 each_weights = pytest.mark.parametrize("weights", ["f32", "q4_k_m"])
 each_cache = pytest.mark.parametrize("kv", ["f16", "q8_0"])
 each_phase = pytest.mark.parametrize("batch", [512, 1], ids=["prefill", "decode"])
@@ -23,7 +23,9 @@ def test_threads(check, tiny, name, weights, threads, batch):
 
 @each_phase
 @pytest.mark.parametrize("nodes, threads", [(2, 2), (2, 5), (3, 7), (6, 6), (6, 13)])
-@pytest.mark.parametrize("name, weights", [("qwen3moe", "f32"), ("kimi", "q4_k_m"), ("gpt-oss", "q4_k_m")])
+@pytest.mark.parametrize(
+    "name, weights", [("qwen3moe", "f32"), ("kimi", "q4_k_m"), ("gpt-oss", "q4_k_m"), ("qwen3next", "f32")]
+)
 def test_memory_nodes(check, tiny, name, weights, nodes, threads, batch):
     machine = {"HWLOC_SYNTHETIC": f"package:{nodes} [numa] l3:1 core:4 pu:1"}
     for all_used in (True, False):

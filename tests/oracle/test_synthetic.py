@@ -38,6 +38,12 @@ LATENT = {
 YARN = {"factor": 40, "original_max_position_embeddings": 4096, "beta_fast": 32, "beta_slow": 1}
 LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 8192}
 
+DELTA = {"head_dim": 256, "full_attention_interval": 3, "linear_conv_kernel_dim": 4, "linear_key_head_dim": 64}
+DELTA |= {"linear_value_head_dim": 64, "linear_num_key_heads": 2, "linear_num_value_heads": 4}
+QWEN_EXPERTS = {"num_experts": 12, "num_experts_per_tok": 4, "moe_intermediate_size": 256}
+SHARED_EXPERT = {"shared_expert_intermediate_size": 512}
+WINDOWED = {"head_dim": 64, "sliding_window": 24, "tie_word_embeddings": True}
+
 # Subsets of the publishers' config.json files, by model type.
 # fmt: off
 CONFIGS = {
@@ -61,6 +67,16 @@ CONFIGS = {
     "granitemoe": LOCAL_EXPERTS | {"embedding_multiplier": 12.0, "attention_multiplier": 0.015625,
                                    "residual_multiplier": 0.22, "logits_scaling": 6.0, "tie_word_embeddings": True},
     "phi3": {"num_key_value_heads": 4, "sliding_window": 2047, "original_max_position_embeddings": 4096},
+    "qwen2": {},
+    "qwen3_vl_moe": QWEN_EXPERTS | {"head_dim": 128, "rope_theta": 5e6},
+    "qwen3_next": DELTA | QWEN_EXPERTS | SHARED_EXPERT,
+    "qwen3_5": DELTA,
+    "qwen3_5_moe": DELTA | QWEN_EXPERTS | SHARED_EXPERT,
+    "mistral4": ROUTED_EXPERTS | LATENT | {"q_lora_rank": 256, "rope_scaling": {
+        "type": "yarn", "mscale": 1.0, "mscale_all_dim": 1.0, "llama_4_scaling_beta": 0.1, **YARN}},
+    "gemma3": WINDOWED,
+    "gemma4": WINDOWED | QWEN_EXPERTS | {"sliding_window_pattern": 2, "global_head_dim": 128, "attention_k_eq_v": True,
+                                         "num_global_key_value_heads": 1, "final_logit_softcapping": 30.0},
     "gemma": {"num_key_value_heads": 1, "head_dim": 256, "tie_word_embeddings": True},
 }
 # fmt: on

@@ -19,6 +19,21 @@ Type = gguf.GGMLQuantizationType
 QUERY_GAIN = 3.0
 
 
+class Delta(NamedTuple):
+    layers: tuple[int, ...]
+    heads: int = 6
+    key_heads: int = 2
+    size: int = 64
+
+
+class Windowed(NamedTuple):
+    """Layers whose heads differ from those of full attention."""
+
+    layers: tuple[int, ...]
+    kv_heads: int
+    head_size: int
+
+
 @dataclass(frozen=True)
 class Model:
     arch: str
@@ -37,6 +52,10 @@ class Model:
     dense_layers: int = 0
     q_rank: int = 0
     kv_rank: int = 0
+    value_size: int = 0  # of an MLA head; 0 is head_size
+    shared_width: int = 0  # where the file gives that, and no count
+    delta: Delta | None = None
+    windowed: Windowed | None = None
     extras: frozenset[str] = frozenset()  # optional tensors and layouts, by the names used below
     keys: dict[str, Any] = field(default_factory=dict)  # further metadata, without the architecture's prefix
     gains: dict[str, float] = field(default_factory=dict)  # of the values, by tensor
@@ -64,6 +83,10 @@ def norm(name: str, size: int, gain: float = 1.0) -> Tensor:
     return Tensor(f"{name}.weight", (size,), gain, 0.1 * gain)
 
 
+def vector(name: str, size: int, mean: float, deviation: float) -> Tensor:
+    return Tensor(name, (size,), mean, deviation)
+
+
 def bias(of: Tensor) -> Tensor:
     return Tensor(of.name.replace(".weight", ".bias"), of.shape[:-1], 0.0, 0.3)
 
@@ -82,15 +105,30 @@ def latent_attention(m: Model) -> Iterator[Tensor]:
         yield matrix("attn_kv_b", m.heads * 2 * m.head_size, m.kv_rank)
     else:
         yield matrix("attn_k_b", m.heads, m.kv_rank, m.head_size, gain=(m.head_size / m.kv_rank) ** 0.5)
-        yield matrix("attn_v_b", m.heads, m.head_size, m.kv_rank)
+        yield matrix("attn_v_b", m.heads, m.value_size or m.head_size, m.kv_rank)
+
+
+def delta_net(m: Model, delta: Delta) -> Iterator[Tensor]:
+    channels, width = (2 * delta.key_heads + delta.heads) * delta.size, delta.heads * delta.size
+    yield matrix("attn_qkv", channels, m.hidden)
+    yield matrix("attn_gate", width, m.hidden)
+    yield Tensor("ssm_conv1d.weight", (channels, 4), 0.0, 0.5)
+    if m.arch == "qwen3next":
+        yield matrix("ssm_ba", 2 * delta.heads, m.hidden)
+    else:
+        yield from (matrix(name, delta.heads, m.hidden) for name in ("ssm_alpha", "ssm_beta"))
+    yield vector("ssm_dt.bias", delta.heads, -1.0, 1.0)
+    yield vector("ssm_a", delta.heads, -0.1, 0.025)  # so that a token is remembered for tens of others
+    yield norm("ssm_norm", delta.size)
+    yield matrix("ssm_out", m.hidden, width)
 
 
 def grouped_attention(m: Model) -> Iterator[Tensor]:
     queries, keys = m.heads * m.head_size, m.kv_heads * m.head_size
     projections = [
-        matrix("attn_q", queries, m.hidden, gain=QUERY_GAIN),
+        matrix("attn_q", 2 * queries, m.hidden) if m.delta else matrix("attn_q", queries, m.hidden, gain=QUERY_GAIN),
         matrix("attn_k", keys, m.hidden),
-        matrix("attn_v", keys, m.hidden),
+        *([] if "keys_are_values" in m.extras else [matrix("attn_v", keys, m.hidden)]),
     ]
     if "fused" in m.extras:
         projections = [matrix("attn_qkv", queries + 2 * keys, m.hidden, gain=QUERY_GAIN**0.5)]
@@ -118,21 +156,46 @@ def feed_forward(m: Model, layer: int) -> Iterator[Tensor]:
         return
     router = matrix("ffn_gate_inp", m.experts, m.hidden)._replace(may_quantise=False)
     routed = [router, *gated(m, "_exps", m.expert_width, m.experts)]
+    if "fused_experts" in m.extras:
+        routed[1:3] = [matrix("ffn_gate_up_exps", m.experts, 2 * m.expert_width, m.hidden)]
     yield from routed
     if "biases" in m.extras:
         yield from map(bias, routed)
     if "choice_bias" in m.extras:
         yield Tensor("exp_probs_b.bias", (m.experts,), 0.0, 0.15)
-    if m.shared:
-        yield from gated(m, "_shexp", m.shared * m.expert_width)
+    if m.shared or m.shared_width:
+        yield from gated(m, "_shexp", m.shared_width or m.shared * m.expert_width)
+    if m.arch.startswith("qwen") and m.shared_width:
+        yield vector("ffn_gate_inp_shexp.weight", m.hidden, 0.0, m.hidden**-0.5)
+    if m.arch == "gemma4":
+        yield from gated(m, "", m.width)
+        yield from (norm(name, m.hidden) for name in ("pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2"))
+        yield vector("ffn_gate_inp.scale", m.hidden, m.hidden**0.5, 0.2 * m.hidden**0.5)
+        yield vector("ffn_down_exps.scale", m.experts, 1.0, 0.25)
+
+
+def mixer(m: Model, layer: int) -> Iterator[Tensor]:
+    if m.delta and layer in m.delta.layers:
+        yield from delta_net(m, m.delta)
+        return
+    if m.windowed and layer in m.windowed.layers:
+        m = replace(
+            m, kv_heads=m.windowed.kv_heads, head_size=m.windowed.head_size, extras=m.extras - {"keys_are_values"}
+        )
+    yield from latent_attention(m) if m.kv_rank else grouped_attention(m)
+    output = matrix("attn_output", m.hidden, m.heads * (m.value_size or m.head_size))
+    yield from [output, bias(output)] if "biases" in m.extras else [output]
 
 
 def block(m: Model, layer: int) -> Iterator[Tensor]:
     yield norm("attn_norm", m.hidden)
-    yield from latent_attention(m) if m.kv_rank else grouped_attention(m)
-    output = matrix("attn_output", m.hidden, m.heads * m.head_size)
-    yield from [output, bias(output)] if "biases" in m.extras else [output]
-    yield norm("post_attention_norm" if m.arch in ("gpt-oss", "glm4moe") else "ffn_norm", m.hidden)
+    yield from mixer(m, layer)
+    renames_norm = m.arch in ("gpt-oss", "glm4moe", "qwen3next", "qwen35", "qwen35moe")
+    yield norm("post_attention_norm" if renames_norm else "ffn_norm", m.hidden)
+    if m.arch in ("gemma3", "gemma4"):
+        yield from (norm(name, m.hidden) for name in ("post_attention_norm", "post_ffw_norm"))
+    if m.arch == "gemma4":
+        yield vector("layer_output_scale.weight", 1, 0.9, 0.1)
     yield from feed_forward(m, layer)
     if layer >= m.layers:  # the multi-token prediction block, which decoding skips
         yield matrix("nextn.eh_proj", m.hidden, 2 * m.hidden)
@@ -154,18 +217,24 @@ def unscaled_tensors(m: Model) -> Iterator[Tensor]:
 
 def tensors(m: Model) -> Iterator[Tensor]:
     for tensor in unscaled_tensors(m):
-        gain = m.gains.get(tensor.name.split(".")[-2], 1.0)
+        gain = m.gains.get(tensor.name.split(".")[2 if tensor.name.startswith("blk.") else 0], 1.0)
         yield tensor._replace(mean=gain * tensor.mean, deviation=gain * tensor.deviation)
 
 
-def attention_keys(m: Model) -> dict[str, int]:
+def attention_keys(m: Model) -> dict[str, Any]:
+    if windowed := m.windowed:
+        pattern = [layer in windowed.layers for layer in range(m.layers)]
+        sizes = {f"{part}_length_swa": windowed.head_size for part in ("key", "value")}
+        kv_heads = [windowed.kv_heads if is_windowed else m.kv_heads for is_windowed in pattern]
+        full = attention_keys(replace(m, windowed=None))
+        return full | sizes | {"sliding_window_pattern": pattern, "head_count_kv": kv_heads}
     if not m.kv_rank:
         return {"head_count_kv": m.kv_heads, "key_length": m.head_size, "value_length": m.head_size}
     ranks, key = {"q_lora_rank": m.q_rank, "kv_lora_rank": m.kv_rank}, m.head_size + m.rope_size
     if "joint_kv_b" in m.extras:
         return ranks | {"head_count_kv": m.heads, "key_length": key, "value_length": m.head_size}
     compressed = {"head_count_kv": 1, "key_length": m.kv_rank + m.rope_size, "value_length": m.kv_rank}
-    return ranks | compressed | {"key_length_mla": key, "value_length_mla": m.head_size}
+    return ranks | compressed | {"key_length_mla": key, "value_length_mla": m.value_size or m.head_size}
 
 
 def metadata(m: Model) -> dict[str, Any]:
@@ -190,6 +259,12 @@ def metadata(m: Model) -> dict[str, Any]:
         keys["feed_forward_length"] = m.expert_width
     if m.shared:
         keys |= {"expert_shared_count": m.shared, "leading_dense_block_count": m.dense_layers}
+    if m.shared_width:
+        keys["expert_shared_feed_forward_length"] = m.shared_width
+    if delta := m.delta:
+        sizes = {"state_size": delta.size, "group_count": delta.key_heads, "time_step_rank": delta.heads}
+        keys |= {f"ssm.{key}": value for key, value in sizes.items()}
+        keys |= {"ssm.conv_kernel": 4, "ssm.inner_size": delta.heads * delta.size}
     return keys | m.keys
 
 
@@ -221,6 +296,9 @@ def add_keys(out: gguf.GGUFWriter, keys: dict[str, Any]) -> None:
     """Adds metadata under the writer's architecture, typed as llama.cpp's converter types it."""
     kinds = gguf.GGUFValueType
     for key, value in keys.items():
+        if isinstance(value, list):
+            out.add_array(f"{out.arch}.{key}", value)
+            continue
         kind = {bool: kinds.BOOL, int: kinds.UINT32, float: kinds.FLOAT32, str: kinds.STRING}[type(value)]
         out.add_key_value(f"{out.arch}.{key}", value, kind)
 
@@ -238,6 +316,10 @@ def write_model(m: Model, path: Path, shard_tensors: int = 0) -> Path:
     add_keys(out, metadata(m))
     if "rope_divisors" in m.extras:
         out.add_tensor("rope_freqs.weight", llama3_divisors(m.head_size))
+    if m.arch == "gemma4":  # full attention turns a quarter of its pairs
+        out.add_tensor(
+            "rope_freqs.weight", np.where(np.arange(m.head_size // 2) < m.head_size // 8, 1, 1e30).astype("f4")
+        )
     if "long_rope" in m.extras:
         for name, most in (("short", 2), ("long", 30)):
             out.add_tensor(f"rope_factors_{name}.weight", np.geomspace(1, most, m.head_size // 2, dtype=np.float32))
@@ -247,6 +329,9 @@ def write_model(m: Model, path: Path, shard_tensors: int = 0) -> Path:
         dealt += tensor.may_quantise
         if tensor.shape[-1] % gguf.GGML_QUANT_SIZES[kind][0]:
             kind = Type.Q5_0  # as llama-quantize does for Q4_K
-        out.add_tensor(tensor.name, random_values(tensor, kind, rng), raw_dtype=kind)
+        values = random_values(tensor, kind, rng)
+        if "flat_heads" in m.extras and tensor.name.endswith(("attn_k_b.weight", "attn_v_b.weight")):
+            values = values.reshape(-1, values.shape[-1])
+        out.add_tensor(tensor.name, values, raw_dtype=kind)
     finish(out)
     return path

@@ -1,0 +1,54 @@
+"""The tiny models that llama.cpp writes for its own tests, whose keys and tensors are none of our choosing."""
+
+import re
+
+import gguf
+import pytest
+
+from agreement import ModelFile, random_tokens
+from llama_cpp import BINARIES, PREFIX, ROOT, run
+from tiny_models import finish
+
+ARCHITECTURES = "qwen2 qwen3vl qwen3vlmoe mistral4 qwen3next qwen35 qwen35moe gemma3 gemma4".split()
+# Beside FP8 scales, they have every optional part: heads for reranking, an older layout of the delta net's input, and
+# what Gemma 4 E2B adds. Both engines get the file without those.
+LEFT_OUT = re.compile(r"scale$|^cls\.|\.ssm_in\.|^per_layer_.*(embd|proj)|\d\.(inp_gate|proj|post_norm)\.")
+ZEROED_KEYS = ("gemma4.embedding_length_per_layer_input", "gemma4.attention.shared_kv_layers")
+
+
+def without_optional_parts(source, path):
+    reader = gguf.GGUFReader(source)
+    arch = reader.fields["general.architecture"].contents()
+    out = gguf.GGUFWriter(path, arch)
+    for name, field in reader.fields.items():
+        if not name.startswith("GGUF.") and name != "general.architecture" and field.contents() != []:
+            out.add_key_value(name, 0 if name in ZEROED_KEYS else field.contents(), field.types[0], field.types[-1])
+    for tensor in reader.tensors:
+        if tensor.n_elements and not LEFT_OUT.search(tensor.name):
+            out.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+    finish(out)
+    return path
+
+
+@pytest.fixture(scope="module")
+def writer():
+    if not (BINARIES / "test-llama-archs").exists():
+        run(ROOT / "tests/oracle/build-llama-cpp", PREFIX, "test-llama-archs")
+    return BINARIES / "test-llama-archs"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_own_model(oracle, writer, tmp_path, arch):
+    run(writer, "-a", f"^{arch}$", "-s", 1, "-o", tmp_path)
+    sources = list(tmp_path.glob("*.gguf"))
+    assert sources
+    for source in sources:
+        path, tokens = without_optional_parts(source, source.with_suffix(".plain")), random_tokens(77, vocabulary=128)
+        theirs = oracle.kernel_logits(path, tokens)
+        file = ModelFile(path, quantised=False, routes=True, vocabulary=theirs.shape[1])
+        # Its Gemma 4 scales the residual by about 0.1 in each of ten layers, which magnifies rounding: llama.cpp's own
+        # q8_0 cache moves it by 5e-2. So it is spared the vector kernels, whose attention may round to bf16.
+        options = ["--isa", "scalar"] if arch == "gemma4" else []
+        for batch in 512, 1:
+            file.judge(file.logits(tokens, "-ub", batch, *options), theirs)
