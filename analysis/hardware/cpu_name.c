@@ -56,7 +56,7 @@ int sockets_named(const char *text) { return take_sockets(&(char *){spaced(text)
 
 // What a CPU's full name, or that of the VM which has it, adds to the catalogue's.
 static const char DECORATIONS[] =
-    "amd|intel|aws|amazon|google|azure|microsoft|ampere|nvidia|alibaba|epyc|xeon|ryzen( [3579])?|threadripper|"
+    "amd|intel|aws|amazon|google|azure|microsoft|ampere|nvidia|alibaba|epyc|xeon|ryzen( [3579])?|threadripper|tr|"
     "pro|core|i[3579]|platinum|gold|silver|scalable|processors?|cpus?|server|r|tm|c|vm|es|qs|"
     "engineering sample|turin|genoa(-x)?|bergamo|milan(-x)?|rome|zen ?[1-5]c?|(sapphire|emerald|granite) rapids|"
     "(ice|cascade|sky) ?lake|[0-9]+(st|nd|rd|th) gen|xeon 6|[0-9.]+ ?ghz|[0-9]+ ?(w|t|threads|vcpus?)|"
@@ -121,11 +121,12 @@ const struct cpu_spec *cpu_read(struct cpu_catalogue catalogue, const char *text
     if (!name.cpu) return cpu_find(catalogue, text, error);
     const char *own_name = name.cpu->name;
     if (*name.unread)
-        error_set(error, STATUS_BAD_INPUT, "'%.80s' is the %s and '%.60s', which %s%s", text, own_name,
-                  name.unread,
-                  name.names_gpu ? "is a GPU; only CPUs are modelled"
-                                 : "is not understood; give the CPU and its sockets alone",
-                  name_suggestion(text, (struct text_list){1, .values = &own_name}));
+        error_set(
+            error, STATUS_BAD_INPUT, "'%.80s' is the %s and '%.60s', which %s%s", text, own_name, name.unread,
+            name.names_gpu ? "is a GPU; only CPUs are modelled"
+                           : "is not understood; give the CPU and its sockets alone",
+            name_find(text, own_name) ? ""
+                                      : name_suggestion(text, (struct text_list){1, .values = &own_name}));
     else if (name.sockets && config->sockets && name.sockets != config->sockets)
         error_set(error, STATUS_BAD_INPUT, "'%.80s' disagrees with the sockets, which are given as %d", text,
                   config->sockets);

@@ -154,10 +154,26 @@ struct model_id model_id_in_catalogue(struct model_id id) {
     return id;
 }
 
+// A model of another size is no misspelling: "gemma-2b" is not what "Gemma-2-27B" meant.
+static bool differ_in_size(struct text_list words, const char *name) {
+    bool has_size = false;
+    FOR_EACH (word, words) {
+        if (!text_match(*word, "^a?" SIZE "$")) continue;
+        if (name_find(name, *word)) return false;
+        has_size = true;
+    }
+    return has_size && text_match(name, "-" SIZE "(-|$)");
+}
+
 bool model_name_refuse(const char *text, struct error *error) {
-    const char *plain = text_list_join(model_name_words(model_id_parse(text).base), "-");
-    return FAIL(error, STATUS_BAD_INPUT, "unknown model '%.80s'%s (see `moebench inspect --list`)", text,
-                name_suggestion(plain, all_names(catalogue_model_at)));
+    struct text_list words = model_name_words(model_id_parse(text).base),
+                     names = all_names(catalogue_model_at), alike = {0};
+    FOR_EACH (name, names)
+        if (!differ_in_size(words, *name)) LIST_ADD(alike, *name);
+    const char *plain = text_list_join(words, "-"), *suggestion = name_suggestion(plain, alike);
+    const char *totals = *suggestion ? NULL : text_match(plain, "-([0-9.]+[bt]-a[0-9.]+b)$");
+    return FAIL(error, STATUS_BAD_INPUT, "unknown model '%.80s'%s (see `moebench inspect --list`%s)", text,
+                suggestion, totals ? kept_text("; %s as the name gives a rough prediction", totals) : "");
 }
 
 bool names_a_file(const char *text) {

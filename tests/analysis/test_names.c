@@ -94,6 +94,10 @@ static void a_typo_gets_a_suggestion(void **state) {
     assert_contains(error.message, "did you mean epyc-9175f?");
     assert_false(engine_built_on("lama.cpp", &(enum engine_kind){0}, &error));
     assert_contains(error.message, "did you mean llama.cpp?");
+    assert_false(model_name_resolve("qwen3-9b", &name, &error));
+    assert_null(strstr(error.message, "did you mean"));
+    assert_false(model_name_resolve("acme/Unheard-Of-90B-A4B", &name, &error));
+    assert_contains(error.message, "90b-a4b as the name");
     assert_false(model_name_resolve("zzzzzzzz", &name, &error));
     assert_null(strstr(error.message, "did you mean"));
 }
@@ -116,6 +120,8 @@ static void sockets_are_read_wherever_they_stand(void **state) {
     static const char *const cases[][2] = {
         {"2x EPYC 9454", "2 epyc-9454"},
         {"2xEPYC 9454", "2 epyc-9454"},
+        {"2 EPYC 9454", "2 epyc-9454"},
+        {"TR PRO 7975WX", "0 threadripper-7975wx"},
         {"2x9454", "2 epyc-9454"},
         {"2\u00d7EPYC 9454", "2 epyc-9454"},
         {"EPYC 9454 x2", "2 epyc-9454"},
