@@ -168,12 +168,14 @@ struct facts schema_differences(const struct schema *schema, const void *one, co
 
 // Reads a CSV file as people save it: commas, semicolons or tabs, decimal points or commas, any line ending,
 // titles above the header, empty rows, totals, "# " comments, and headings in any order and letter case. A
-// heading matches a key when its letters and digits do. No number is negative.
+// heading matches a key when its letters and digits do. No number is negative. The heading of a column whose
+// unit has words may end in them, and they then count for each cell that has none of its own.
 //
 // `rows` is a LIST of the schema's struct, whose first member is a struct row_origin. At least one is added.
 struct row_origin {
     int line;
-    struct facts unknown; // the cells under other headings
+    struct facts unknown;   // the cells under other headings
+    enum decimal_mark mark; // of the file's numbers
 };
 bool spreadsheet_parse(const char *text, const struct schema *schema, void *rows, struct error *error);
 bool spreadsheet_read(const char *path, const struct schema *schema, void *rows, struct error *error);

@@ -78,22 +78,43 @@ static struct sheet_row take_row(struct sheet *sheet) {
     return row;
 }
 
-// Whether `heading` has the letters and digits of `name`, which ends at a '|' too.
-static bool spells(const char *heading, const char *name) {
+// What follows the letters and digits of `name` in `heading`, or NULL where it starts otherwise. The name
+// ends at a '|' too.
+static const char *past_name(const char *heading, const char *name) {
     for (;; heading++, name++) {
-        while (*heading && !isalnum((unsigned char)*heading)) heading++;
         while (*name && *name != '|' && !isalnum((unsigned char)*name)) name++;
-        if (!*heading) return !*name || *name == '|';
-        if (tolower((unsigned char)*heading) != tolower((unsigned char)*name)) return false;
+        if (!*name || *name == '|') return heading;
+        while (*heading && !isalnum((unsigned char)*heading)) heading++;
+        if (tolower((unsigned char)*heading) != tolower((unsigned char)*name)) return NULL;
     }
 }
 
+static bool has_letters(const char *text) {
+    while (*text && !isalnum((unsigned char)*text)) text++;
+    return *text;
+}
+
+static bool spells(const char *heading, const char *name) {
+    const char *rest = past_name(heading, name);
+    return rest && !has_letters(rest);
+}
+
+// The words of the column's unit that follow its name in the heading, or ""; NULL where the heading is not
+// its.
+static const char *unit_in(const char *heading, const struct field *column) {
+    const char *names[] = {field_key(column), column->aliases};
+    for (int list = 0; list < COUNT_OF(names); list++)
+        for (const char *name = names[list]; name; name = strchr(name, '|')) {
+            const char *rest = past_name(heading, name += *name == '|');
+            if (rest && unit_has_words(column->unit) && unit_is_spelt(rest, column->unit)) return rest;
+            if (rest && !has_letters(rest)) return "";
+        }
+    return NULL;
+}
+
 static const struct field *find_column(const struct sheet *sheet, const char *heading) {
-    FOR_EACH (column, sheet->columns) {
-        if (spells(heading, field_key(column))) return column;
-        for (const char *alias = column->aliases; alias; alias = strchr(alias, '|'))
-            if (alias += *alias == '|', spells(heading, alias)) return column;
-    }
+    FOR_EACH (column, sheet->columns)
+        if (unit_in(heading, column)) return column;
     return NULL;
 }
 
@@ -146,6 +167,7 @@ static bool is_number(const struct field *column) {
 }
 
 static enum unit unit_of(const struct field *column) {
+    if (unit_has_words(column->unit)) return column->unit;
     return column->type != AS_REAL ? UNIT_COUNT : column->unit ? column->unit : UNIT_AMOUNT;
 }
 
@@ -223,7 +245,7 @@ static json_t *cell_value(const struct field *column, const char *text, enum dec
 static bool read_row(const struct sheet *sheet, const struct sheet_row *row, const struct schema *schema,
                      struct row_origin *value, struct error *error) {
     static const char *const blanks[] = {"", "-", "\u2013", "\u2014", "?", "n/a", "#n/a", "na", "null"};
-    struct row_origin origin = {.line = row->line};
+    struct row_origin origin = {.line = row->line, .mark = sheet->mark};
     json_t *object = json_object();
     bool is_read = true;
     for (int index = 0; is_read && index < row->cells.count; index++) {
@@ -231,6 +253,9 @@ static bool read_row(const struct sheet *sheet, const struct sheet_row *row, con
         const char *text = row->cells.values[index];
         if (!column && *text) LIST_ADD(origin.unknown, {.name = sheet->headings.values[index], .text = text});
         if (!column || name_index(text, blanks, COUNT_OF(blanks)) >= 0) continue;
+        const char *unit = unit_in(sheet->headings.values[index], column);
+        if (*unit && (is_number(column) || !text[strspn(text, "0123456789.,' ")]))
+            text = kept_text("%s %s", text, unit);
         is_read =
             !json_object_set_new(object, field_key(column), cell_value(column, text, sheet->mark, error));
         if (!is_read) error_prefix(error, field_key(column));

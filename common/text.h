@@ -73,7 +73,19 @@ enum unit {
     UNIT_SIZE,   // the same, but it must say that it is bytes: "17.3 GiB"
     UNIT_AMOUNT, // dollars or things: "$" is passed over, k is a thousand and M a million
     UNIT_SHARE,  // "70%" is 0.7
+
+    // These may have the words of their unit around them, as in "USD 14,500", "0.8 kW" or "DDR5-6400".
+    UNIT_DOLLARS, // a price, which never has three decimals
+    UNIT_HOURLY,  // dollars an hour
+    UNIT_WATTS,
+    UNIT_GIB, // of memory modules, whose GB and TB are binary
+    UNIT_MTS,
 };
+
+static inline bool unit_has_words(enum unit unit) { return unit >= UNIT_DOLLARS; }
+
+// Whether the text has nothing but words of that unit, as the end of a heading such as "Power (kW)" has.
+bool unit_is_spelt(const char *text, enum unit unit);
 
 // What is known of how a text marks its decimals. It settles whether 1,234 and 1.234 are a thousand or one.
 enum decimal_mark {

@@ -22,10 +22,24 @@ static const char *const report_starts[REPORT_FORMAT_COUNT] = {
     [REPORT_CHART] = "<!-- moebench report -->\n",
 };
 
+// What the comparisons leave out, unless the advice lists it. One record alone is compared with nothing.
+static void set_aside_section(struct page *page, struct records records) {
+    const struct record *advice = records_last(records, RECORD_ADVISE);
+    struct set_asides all = records_set_aside(records), unlisted = {0};
+    FOR_EACH (entry, all) {
+        bool is_listed = false;
+        if (advice)
+            FOR_EACH (listed, advice->advice->set_aside) is_listed |= same_set_aside(listed, entry);
+        if (!is_listed) LIST_ADD(unlisted, *entry);
+    }
+    if (records.count > 1) set_aside_write(page, unlisted);
+}
+
 // Each writes nothing where no record has anything for it.
 static void (*const sections[])(struct page *page, struct records records) = {
-    advice_section, fleet_section,  costs_section,   side_by_side_section, model_sizes_section,
-    claims_section, method_section, history_section, cases_section,        articles_section,
+    advice_section,      fleet_section,     costs_section,    side_by_side_section,
+    model_sizes_section, set_aside_section, claims_section,   method_section,
+    history_section,     cases_section,     articles_section,
 };
 
 static void write_sections(struct page *page, struct records records) {
@@ -79,12 +93,15 @@ void figures_put_cells(struct table *table, const struct record *record) {
                                                  COUNTER_AMX_UTILIZATION, COUNTER_PACKAGE_WATTS};
     FOR_EACH (cell, record->sweep.cells) {
         const struct contender *contender = cell_contender(record, cell);
+        enum objection objection = cell_objection(record, cell);
         struct figure_row row = {record_kind_names[record->kind],
                                  machine_name(record),
                                  contender->model.name,
                                  contender->engine.name,
                                  kept_text("%s, KV %s", key_text(cell->key), cell->key.kv),
-                                 cell->folded.is_true ? "folded" : cell->extrapolation,
+                                 objection ? kept_text("no evidence: %s", objection_texts[objection])
+                                 : cell->folded.is_true ? "folded"
+                                                        : cell->extrapolation,
                                  record->command};
         figures_put_estimate(table, row, "tok_s", cell->tok_s);
         if (cell->effective_gbs > 0)

@@ -1,5 +1,6 @@
 // From a request to the body of a record of `advise` or `cost`.
 #include "analysis/advice/internal.h"
+#include "analysis/names/names.h"
 
 EMBED_FILE(prices_text, "results/data/prices.json");
 
@@ -49,6 +50,7 @@ static bool advise_on(struct advice *advice, struct deployment *deployment, stru
     for (int basis = 0; basis < BASIS_COUNT; basis++)
         LIST_ADD(advice->recommendations, candidates_recommend(advice->candidates, basis));
 
+    set_aside_list(advice, deployment, offers);
     FOR_EACH (record, request->records)
         FOR_EACH (contender, (*record)->sweep.contenders)
             if (!contender_is_whole(contender))
@@ -86,17 +88,35 @@ static bool cost_offers(struct advice *advice, struct deployment *deployment, st
             }
     }
     advice->candidates = candidates_rank(candidates);
+    set_aside_list(advice, deployment, offers);
     if (advice->candidates.count) return true;
+    struct point decode = job_point(request->job, PHASE_DECODE);
+    struct text_list reasons = {0};
+    FOR_EACH (entry, advice->set_aside)
+        text_list_add_new(&reasons, "%.60s: %s", entry->record, entry->reason);
+    const char *why = kept_text("%.350s", text_list_join(reasons, "; "));
+    bool is_other_question = false;
+    FOR_EACH (entry, advice->set_aside) is_other_question |= entry->objection >= OBJECTION_OTHER_MODEL;
+    if (reasons.count && !is_other_question)
+        return FAIL(error, STATUS_BAD_INPUT, "no speed in the records is evidence. %s", why);
     if (!offers.count)
         return FAIL(error, STATUS_BAD_INPUT,
                     "name a machine: a record, --cpu, --quotes, or its speeds as --prefill and --decode");
     if (!offers.values->runs.count)
         return FAIL(error, STATUS_BAD_INPUT, "--model MODEL is required to predict a speed");
-    struct point decode = job_point(request->job, PHASE_DECODE);
     return FAIL(
         error, STATUS_BAD_INPUT,
-        "the records have no such model, engine and cache at or around depth %d; choose theirs with -m, --engine, --kv, --parallel and -d, or measure with `moebench run -d %d`",
-        decode.depth, decode.depth + (request->job.requests ? decode.tokens / 2 : 0));
+        "the records have no such model, engine and cache at or around depth %d; choose theirs with -m, --engine, --kv, --parallel and -d, or measure with `moebench run -d %d`%s%s",
+        decode.depth, decode.depth + (request->job.requests ? decode.tokens / 2 : 0), *why ? ". " : "", why);
+}
+
+// A model is one whatever its file was called, and a speed that no software could reach is none of it.
+static void prepare_records(const struct deployment *deployment) {
+    FOR_EACH (record, deployment->request->records) {
+        FOR_EACH (contender, (*record)->sweep.contenders)
+            contender->model.id = model_id_in_catalogue(contender->model.id);
+        record_flag_ceiling(*record, deployment->cpus, NULL, deployment->sized);
+    }
 }
 
 static bool make(struct advice *advice, const struct advice_request *request, bool is_advice,
@@ -107,14 +127,16 @@ static bool make(struct advice *advice, const struct advice_request *request, bo
         if (!sized_model_open(&sized, request->model, 0, 0, error)) return false;
         deployment.sized = &sized;
         deployment.model = sized_model_facts(&sized);
+        deployment.model.id = model_id_in_catalogue(deployment.model.id);
         deployment.engine = engine_kind_names[ENGINE_LLAMA_CPP];
     }
     if (request->engine != ENGINE_KIND_COUNT) deployment.engine = engine_kind_names[request->engine];
     note_question(advice, request);
     struct offers offers = {0};
-    bool is_made = cpu_catalogue_load(request->catalogue, &deployment.cpus, error) &&
-                   offers_gather(request, deployment.cpus, is_advice, &offers, error) &&
-                   (is_advice ? advise_on : cost_offers)(advice, &deployment, offers, error);
+    bool is_made = cpu_catalogue_load(request->catalogue, &deployment.cpus, error);
+    if (is_made) prepare_records(&deployment);
+    is_made = is_made && offers_gather(&deployment, is_advice, &offers, &advice->set_aside, error) &&
+              (is_advice ? advise_on : cost_offers)(advice, &deployment, offers, error);
     sized_model_close(&sized);
     return is_made;
 }

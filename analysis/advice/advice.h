@@ -12,6 +12,7 @@ struct advice_request {
     int parallel; // 0 lets each machine take the number of sequences that suits the job
     struct targets targets;
     struct assumptions assumptions;
+    bool has_memory_price; // the user gave one, which then holds for memory beyond a CPU's rated speed too
 
     // The machines. Without quotes or CPUs, advice is on the catalogue's.
     struct records records;

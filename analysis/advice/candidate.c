@@ -1,12 +1,14 @@
 // One offer's speed, memory, price and power for one model on one engine.
 #include "analysis/advice/internal.h"
-#include "analysis/evidence/evidence.h"
 #include "common/process.h"
 
 enum { MOST_CHOSEN_SEQUENCES = 32 };
 
 // Beside the weights and the cache: an engine's buffers, and the operating system.
 static const double BUFFER_SHARE = 0.05, SYSTEM_GIB = 4;
+
+// A quote with this share of a measured machine's memory, or more, has the same.
+static const double SAME_MEMORY = 0.9;
 
 // More sequences slow each one down, so they must be worth it.
 static const double LEAST_BATCHING_GAIN = 1.1;
@@ -34,15 +36,22 @@ struct sourced_speed {
     double package_watts;
 };
 
-static struct sourced_speed measured_speed(struct found_speed found) {
+// An import does not say how many cores its machine has, but its quote does.
+static struct sourced_speed measured_speed(struct found_speed found, const struct offer *offer) {
+    const struct machine *machine = &found.record->machine;
     struct speed speed = BLANK(speed);
     speed.tok_s = estimate_scaled(found.tok_s, 1);
     speed.threads = found.cell->key.threads;
     speed.folded = found.cell->folded.is_true;
     speed.command = found.record->command;
+    speed.contender = cell_contender(found.record, found.cell);
     speed.doubt = found.doubt;
-    if (found.doubt == DOUBT_ENGINE_WARNING)
-        speed.caution = *cell_contender(found.record, found.cell)->engine.warnings.values;
+    speed.most_threads = found.most_threads;
+    speed.cores = machine->cores    ? MAX(machine->cores, machine->machine_cores)
+                  : offer->hardware ? offer->hardware->cores
+                                    : 0;
+    speed.ran_slower_isa = ran_slower_isa(found.record, speed.contender);
+    speed.had_other_load = record_had_other_load(found.record);
     return (struct sourced_speed){speed, !speed.folded,
                                   found.cell->counters[COUNTER_PACKAGE_WATTS].figure.value};
 }
@@ -66,6 +75,21 @@ static struct speed predicted_speed(const struct deployment *deployment, const s
 }
 
 // Prompts are read one at a time, since one fills a batch.
+static struct point asked_point(const struct advice_request *request, enum phase phase, int sequences) {
+    struct point point = job_point(request->job, phase);
+    point.kv = request->kv;
+    if (phase == PHASE_DECODE) point.parallel = sequences;
+    return point;
+}
+
+struct speed_question deployment_question(const struct deployment *deployment, enum phase phase,
+                                          int sequences) {
+    struct point point = asked_point(deployment->request, phase, sequences);
+    return (struct speed_question){
+        deployment->model.id, deployment->engine, kv_type_names[point.kv], phase,
+        point.depth,          point.tokens,       point.parallel,          deployment->is_strict};
+}
+
 static struct sourced_speed speed_of(const struct deployment *deployment, const struct candidate *candidate,
                                      enum phase phase) {
     const struct advice_request *request = deployment->request;
@@ -75,14 +99,10 @@ static struct sourced_speed speed_of(const struct deployment *deployment, const 
         speed.tok_s = estimate_of(given, given, given, SOURCE_PUBLISHED);
         return (struct sourced_speed){speed, true, NAN};
     }
-    struct point point = job_point(request->job, phase);
-    point.kv = request->kv;
-    if (phase == PHASE_DECODE) point.parallel = candidate->parallel;
-    struct found_speed found = evidence_find(
-        candidate->offer->runs,
-        (struct speed_question){deployment->model.id, deployment->engine, kv_type_names[point.kv], phase,
-                                point.depth, point.tokens, point.parallel, deployment->is_strict});
-    if (found.cell) return measured_speed(found);
+    struct found_speed found =
+        evidence_find(candidate->offer->runs, deployment_question(deployment, phase, candidate->parallel));
+    if (found.cell) return measured_speed(found, candidate->offer);
+    struct point point = asked_point(request, phase, candidate->parallel);
     return (struct sourced_speed){predicted_speed(deployment, candidate->offer->hardware, point), false, NAN};
 }
 
@@ -124,6 +144,14 @@ static const struct cpu_spec *rated_cpu(const struct offer *offer, struct cpu_ca
 
 static struct figure unknown_figure(const char *reason) { return figure_of(NAN, SOURCE_UNAVAILABLE, reason); }
 
+// The default price is that of ordinary modules.
+static bool lacks_memory_price(const struct offer *offer, const struct advice_request *request) {
+    const struct hardware *hardware = offer->hardware;
+    return offer->family && isnan(offer->price) && isnan(offer->hourly) && !request->has_memory_price &&
+           hardware && hardware->cpu->mts && hardware->cpu->max_mts > hardware->cpu->mts &&
+           hardware->mts > hardware->cpu->mts;
+}
+
 static struct figure price_of(const struct candidate *candidate, const struct cpu_spec *cpu,
                               const struct assumption *assumed) {
     if (!isnan(candidate->offer->price)) return figure_of(candidate->offer->price, SOURCE_PUBLISHED, "given");
@@ -131,6 +159,9 @@ static struct figure price_of(const struct candidate *candidate, const struct cp
     // A quote without a price is for some real machine, whose price we do not guess.
     if (!*candidate->family || !cpu || isnan(cpu->price_dollars + candidate->memory_gib))
         return unknown_figure("no price is known; give --price or --hourly");
+    if (candidate->lacks_memory_price)
+        return unknown_figure(
+            "memory above the CPU's rated speed costs more; give --memory-price or --price");
     double cpus = candidate->sockets * cpu->price_dollars;
     double memory = candidate->memory_gib * assumed[ASSUMED_MEMORY_PRICE].value;
     double platform = candidate->sockets * assumed[ASSUMED_PLATFORM_PRICE].value;
@@ -162,6 +193,7 @@ static struct candidate candidate_named(const struct deployment *deployment, con
     candidate.offer = offer;
     candidate.name = offer->name;
     candidate.dated = offer->dated;
+    candidate.lacks_memory_price = lacks_memory_price(offer, deployment->request);
     candidate.family = offer->family ? offer->family : "";
     candidate.model = deployment->model.name;
     candidate.engine = deployment->engine;
@@ -194,6 +226,10 @@ static struct candidate assess_with(const struct deployment *deployment, struct 
         candidate.watts[phase] = watts_of(&candidate, cpu, request->assumptions.of, found.package_watts);
         has_run_whole &= found.has_run_whole;
     }
+    // A run shows nothing of a machine that is quoted with less memory than it had, or than the weights take.
+    const struct machine *measured = candidate.offer->machine;
+    has_run_whole &= !(candidate.memory_gib * GIB < (measured ? SAME_MEMORY * (double)measured->memory_bytes
+                                                              : deployment->model.weight_bytes));
     double spare_bytes = candidate.memory_gib * GIB - candidate.needed_bytes;
     if (has_run_whole || !isnan(spare_bytes))
         candidate.fits_in_memory = known(has_run_whole || spare_bytes >= 0);

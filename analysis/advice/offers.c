@@ -1,114 +1,156 @@
 // The machines to choose from.
+#include <stdlib.h>
+
 #include "analysis/advice/internal.h"
+#include "common/files.h"
 
 EMBED_FILE(instances_text, "results/data/instances.csv");
 
-enum { MOST_SOCKETS = 16, MOST_OFFERED_SOCKETS = 2, MOST_CHANNELS = 4096, MOST_MTS = 100000 };
-
-static bool settle_offer(void *value, struct error *error) {
-    struct offer *offer = value;
-    int named = sockets_named(offer->cpu);
-    if (!offer->config.sockets) offer->config.sockets = named;
-    if (named && named != offer->config.sockets)
-        return FAIL(error, STATUS_BAD_INPUT, "'%.60s' disagrees with the sockets column", offer->cpu);
-    if (named > MOST_SOCKETS)
-        return FAIL(error, STATUS_BAD_INPUT, "sockets is %d, outside 1 to %d", named, MOST_SOCKETS);
-    return isnan(offer->price + offer->hourly) ||
-           FAIL(error, STATUS_BAD_INPUT, "both a price and an hourly rate; give each a row");
-}
-
-// clang-format off
-SCHEMA_AS(offer, offer, (.settle = settle_offer),
-    FIELD(offer, name, REQUIRED, .aliases = "machine|label|server"),
-    FIELD(offer, cpu, OPTIONAL, .aliases = "processor"),
-    FIELD(offer, config.sockets, OPTIONAL, .least = 1, .most = MOST_SOCKETS),
-    FIELD(offer, config.channels, OPTIONAL, .least = 1, .most = MOST_CHANNELS),
-    FIELD(offer, config.mts, OPTIONAL, .least = 1, .most = MOST_MTS),
-    FIELD(offer, memory_gib, OPTIONAL, .least = 1, .most = 1e6, .aliases = "memory_gb|memory|ram|ram_gb"),
-    FIELD(offer, price, OPTIONAL, .aliases = "price_dollars|price_usd"),
-    FIELD(offer, hourly, OPTIONAL, .aliases = "hourly_rate|dollars_per_hour"),
-    FIELD(offer, watts, OPTIONAL, .least = 1, .most = 1e6, .aliases = "power"),
-    FIELD(offer, dated, OPTIONAL, .aliases = "date"));
-// clang-format on
-
-// Modules run no faster than the CPU drives them, whatever their label says.
-static bool is_memory_too_fast(const struct cpu_spec *cpu, struct machine_config config) {
-    return cpu_most_mts(cpu) && config.mts > cpu_most_mts(cpu);
-}
+enum { MOST_OFFERED_SOCKETS = 2 };
 
 static bool build_with(struct offer *offer, const struct cpu_spec *cpu, struct error *error) {
-    struct machine_config config = offer->config;
-    if (is_memory_too_fast(cpu, config)) config.mts = cpu_most_mts(cpu);
     struct hardware hardware;
-    if (!hardware_from_cpu(cpu, config, &hardware, error)) return false;
+    if (!hardware_from_cpu(cpu, offer->config, &hardware, error)) return false;
     offer->hardware = KEEP(hardware);
     return true;
 }
 
-// ---- Measured machines and quotes
-
-static struct offer *offer_named(struct offers *offers, const char *name) {
-    FOR_EACH (offer, *offers)
-        if (text_equals(offer->name, name)) return offer;
+static struct offer blank_offer(const char *name) {
     struct offer offer = BLANK(offer);
     offer.name = name;
-    return LIST_ADD(*offers, offer);
+    offer.memory_gib = NAN;
+    return offer;
 }
 
-static struct offers measured_machines(struct records records) {
+// ---- Measured machines and quotes
+
+static void take_record(struct offer *offer, struct record *record) {
+    struct hardware probed;
+    if (record->kind != RECORD_PROBE)
+        LIST_ADD(offer->runs, record);
+    else if (hardware_from_probe(record, &probed, &(struct error){0}))
+        offer->hardware = KEEP(probed);
+    if (record->machine.memory_bytes) offer->machine = &record->machine;
+}
+
+static void take_memory_size(struct offer *offer) {
+    if (offer->machine && isnan(offer->memory_gib))
+        offer->memory_gib = (double)offer->machine->memory_bytes / GIB;
+}
+
+// A record of a machine, and what has become of it.
+struct machine_record {
+    struct record *record;
+    const char *machine;
+    bool is_quoted;           // a quote has taken it
+    enum objection objection; // of the rule, or of a quote that has its label
+};
+
+struct machine_records {
+    LIST_OF(struct machine_record);
+};
+
+// The oldest first.
+static struct machine_records measurements_of(struct records all) {
+    struct records records = {0};
+    FOR_EACH (record, all)
+        if ((*record)->kind == RECORD_RUN || (*record)->kind == RECORD_IMPORT ||
+            (*record)->kind == RECORD_PROBE)
+            LIST_ADD(records, *record);
+    records = records_by_age(records);
+    struct text_list names = machine_names(records);
+    struct machine_records measurements = {0};
+    for (int index = 0; index < records.count; index++)
+        LIST_ADD(measurements, {records.values[index], names.values[index], false,
+                                record_objection(records.values[index])});
+    return measurements;
+}
+
+// Those that no quote has taken are machines of their own, unless there is an objection to them.
+static void add_measured(struct offers *offers, struct machine_records measurements,
+                         struct set_asides *set_aside) {
     struct offers machines = {0};
-    struct records sorted = records_by_age(records);
-    FOR_EACH (each, sorted) {
-        struct record *record = *each;
-        bool has_cells = record->kind == RECORD_RUN || record->kind == RECORD_IMPORT;
-        if (!(has_cells || record->kind == RECORD_PROBE) || record->machine.simulated_topology) continue;
-        struct offer *offer = offer_named(&machines, machine_name(record));
-        struct hardware probed;
-        offer->label = record->label;
-        if (has_cells)
-            LIST_ADD(offer->runs, record);
-        else if (hardware_from_probe(record, &probed, &(struct error){0}))
-            offer->hardware = KEEP(probed);
-        if (!record->machine.memory_bytes) continue;
-        offer->machine = &record->machine;
-        offer->memory_gib = (double)record->machine.memory_bytes / GIB;
+    FOR_EACH (each, measurements) {
+        if (each->is_quoted) continue;
+        if (each->objection) {
+            if (each->record->kind == RECORD_PROBE)
+                set_aside_add(set_aside, each->record, NULL, each->objection);
+            FOR_EACH (cell, each->record->sweep.cells)
+                set_aside_add(set_aside, each->record, cell, each->objection);
+            continue;
+        }
+        struct offer *offer = NULL;
+        FOR_EACH (known, machines)
+            if (text_equals(known->name, each->machine)) offer = known;
+        take_record(offer ? offer : LIST_ADD(machines, blank_offer(each->machine)), each->record);
     }
-    return machines;
+    FOR_EACH (machine, machines) take_memory_size(LIST_ADD(*offers, *machine));
 }
 
-// A quote that has a record's label as its name prices that machine, which leaves the list.
-static bool take_measurements(struct offer *quote, struct offers *machines) {
-    FOR_EACH (measured, *machines) {
-        if (strcasecmp(measured->label, quote->name) != 0) continue;
-        quote->runs = measured->runs;
-        quote->machine = measured->machine;
-        quote->hardware = measured->hardware;
-        if (isnan(quote->memory_gib)) quote->memory_gib = measured->memory_gib;
-        memmove(measured, measured + 1, (machines->values + --machines->count - measured) * sizeof *measured);
-        return true;
+// A quote takes the records that have its name as their label, if they are of its machine. One that names no
+// CPU takes those of the last machine that ran under the label. Returns whether any record has the label.
+static bool take_measurements(struct offer *quote, const struct cpu_spec *cpu,
+                              const struct deployment *deployment, struct machine_records measurements) {
+    const struct hardware *stated = quote->hardware;
+    struct quoted_machine quoted = {quote->cpu, cpu, quote->config};
+    if (stated && quoted.config.mts) quoted.config.mts = stated->mts;
+    if (stated && stated->channels < cpu->channels) quoted.config.channels = stated->channels;
+    const char *last = NULL;
+    bool has_label = false;
+    FOR_EACH (each, measurements)
+        if (!strcasecmp(each->record->label, quote->name) && each->record->kind != RECORD_IMPORT &&
+            !record_objection(each->record))
+            last = each->machine;
+    FOR_EACH (each, measurements) {
+        if (strcasecmp(each->record->label, quote->name) != 0) continue;
+        has_label = true;
+        if (record_objection(each->record) ||
+            (!*quote->cpu && each->record->kind != RECORD_IMPORT && !text_equals(each->machine, last)))
+            continue;
+        each->objection = machine_objection(each->record, deployment->cpus, quoted);
+        if (each->objection) continue;
+        each->is_quoted = true;
+        if (stated) record_flag_ceiling(each->record, deployment->cpus, stated, deployment->sized);
+        take_record(quote, each->record);
     }
-    return false;
+    take_memory_size(quote);
+    return has_label;
 }
 
-static bool resolve_quote(struct offer *quote, struct cpu_catalogue cpus, struct offers *machines,
-                          struct text_list *warnings, struct error *error) {
-    bool is_measured = take_measurements(quote, machines);
-    if (!*quote->cpu)
-        return is_measured ||
-               FAIL(error, STATUS_BAD_INPUT, "no cpu, and no record has the label '%.60s'", quote->name);
-    const struct cpu_spec *cpu = cpu_find(cpus, quote->cpu, error);
-    if (!cpu) return is_measured;
-    if (is_memory_too_fast(cpu, quote->config))
-        text_list_add(warnings, "line %d: the %s runs its memory at %d MT/s at most, so that is used",
-                      quote->origin.line, cpu->name, cpu_most_mts(cpu));
-    return quote->hardware || build_with(quote, cpu, error);
+// A CPU that the catalogue lacks will do for a machine that was measured.
+static bool resolve_quote(struct offer *quote, const struct deployment *deployment,
+                          struct machine_records measurements, struct error *error) {
+    const struct cpu_spec *cpu = NULL;
+    if (!cpu_search(deployment->cpus, quote->cpu)) {
+        if (!quote->config.sockets) quote->config.sockets = MAX(0, sockets_named(quote->cpu));
+        if (take_measurements(quote, NULL, deployment, measurements)) return true;
+        if (!*quote->cpu)
+            return FAIL(error, STATUS_BAD_INPUT, "no cpu, and no record has the label '%.60s'", quote->name);
+    }
+    if (isnan(quote->hourly)) quote->config.memory_gib = fmax(0, quote->memory_gib); // a VM has any share
+    if (!(cpu = cpu_read(deployment->cpus, quote->cpu, &quote->config, error)) ||
+        !quote_settle_channels(quote, cpu, error))
+        return false;
+    bool is_built = build_with(quote, cpu, error);
+    if (is_built)
+        FOR_EACH (correction, quote->hardware->corrections)
+            text_list_add(deployment->request->warnings, "line %d: %s", quote->origin.line, *correction);
+    else if (!isnan(memory_peak_gbs(cpu, quote->config)))
+        return false;
+    take_measurements(quote, cpu, deployment, measurements);
+    return quote->hardware;
 }
 
-static bool read_quotes(const struct advice_request *request, struct cpu_catalogue cpus,
-                        struct offers *machines, struct offers *quotes, struct error *error) {
-    if (!spreadsheet_read(request->quotes, &offer_schema, quotes, error)) return false;
+static bool read_quotes(const struct deployment *deployment, struct machine_records measurements,
+                        struct offers *quotes, struct error *error) {
+    const struct advice_request *request = deployment->request;
+    char *text = file_read_text(request->quotes, error);
+    bool is_read = text && quotes_parse(text, quotes, error);
+    if (text && !is_read) error_prefix(error, request->quotes);
+    free(text);
+    if (!is_read) return false;
     FOR_EACH (quote, *quotes) {
-        if (!resolve_quote(quote, cpus, machines, request->warnings, error)) {
+        if (!resolve_quote(quote, deployment, measurements, error)) {
             error_prefix(error, kept_text("%s: line %d", request->quotes, quote->origin.line));
             return false;
         }
@@ -122,7 +164,7 @@ static bool read_quotes(const struct advice_request *request, struct cpu_catalog
 // ---- The catalogue's machines
 
 static bool read_instances(struct cpu_catalogue cpus, struct offers *instances, struct error *error) {
-    if (!spreadsheet_parse(instances_text, &offer_schema, instances, error)) return false;
+    if (!quotes_parse(instances_text, instances, error)) return false;
     FOR_EACH (instance, *instances) {
         const struct cpu_spec *cpu = cpu_find(cpus, instance->cpu, error);
         if (cpu) build_with(instance, cpu, error); // the user's own catalogue may not allow it
@@ -147,10 +189,11 @@ static void add_all(struct offers *offers, struct offers more) {
 
 static bool add_for_sale(struct offers *offers, const struct cpu_spec *cpu, struct machine_config config,
                          struct error *error) {
-    struct offer offer = BLANK(offer);
+    struct offer offer = blank_offer("");
     offer.config = config;
     if (!build_with(&offer, cpu, error)) return false;
-    offer.name = config.channels || config.mts ? offer.hardware->name : offer.hardware->title;
+    offer.name = config.channels || config.mts || offer.hardware->corrections.count ? offer.hardware->name
+                                                                                    : offer.hardware->title;
     offer.family = kept_text("buy %s", cpu->name);
     LIST_ADD(*offers, offer);
     return true;
@@ -177,29 +220,36 @@ static bool describes_one_machine(const struct advice_request *request) {
 // A cloud's CPU stands for its instances, unless the options describe another machine.
 static bool add_named(struct offers *offers, const struct advice_request *request, struct cpu_catalogue cpus,
                       struct offers instances, struct error *error) {
-    struct machine_config config = request->config;
-    bool is_stock = !describes_one_machine(request) && !config.channels && !config.mts;
+    bool is_stock = !describes_one_machine(request) && !request->config.channels && !request->config.mts;
     for (char *rest = request->cpus.count ? text_list_join(request->cpus, ",") : NULL; rest;) {
-        const struct cpu_spec *cpu = cpu_find(cpus, strsep(&rest, ","), error);
+        struct machine_config config = request->config;
+        if (isnan(request->hourly)) config.memory_gib = (double)request->memory_bytes / GIB;
+        const struct cpu_spec *cpu = cpu_read(cpus, strsep(&rest, ","), &config, error);
         if (!cpu) return false;
         struct offers rented = instances_with(instances, cpu, config.sockets);
-        if (is_stock && rented.count)
+        if (is_stock && rented.count) {
             add_all(offers, rented);
-        else if (!add_for_sale(offers, cpu, config, error))
-            return false;
+            continue;
+        }
+        if (!add_for_sale(offers, cpu, config, error)) return false;
+        FOR_EACH (correction, offers->values[offers->count - 1].hardware->corrections)
+            text_list_add_new(request->warnings, "%s", *correction);
     }
     return true;
 }
 
-static bool apply_options(struct offers *offers, const struct advice_request *request, struct error *error) {
+static bool apply_options(struct offers *offers, const struct advice_request *request, bool has_set_aside,
+                          struct error *error) {
     bool has_speeds = !isnan(request->tok_s[PHASE_PREFILL]) || !isnan(request->tok_s[PHASE_DECODE]);
-    if (has_speeds && !offers->count) offer_named(offers, "Your machine");
-    if (!has_speeds && !describes_one_machine(request)) return true;
+    if (has_speeds && !offers->count) LIST_ADD(*offers, blank_offer("Your machine"));
+    if ((!has_speeds && !describes_one_machine(request)) || (!offers->count && has_set_aside)) return true;
+    struct text_list names = {0};
+    FOR_EACH (offer, *offers) LIST_ADD(names, offer->name);
     if (offers->count != 1)
         return FAIL(
             error, STATUS_BAD_INPUT,
-            "a price, rate, power, memory or speed is that of one machine, and %d are named; --quotes takes a row for each",
-            offers->count);
+            "a price, rate, power, memory or speed is that of one machine, and %d are named%s; --quotes takes a row for each",
+            offers->count, names.count ? kept_text(" (%.300s)", text_list_join(names, "; ")) : "");
     struct offer *offer = offers->values;
     if (!isnan(request->price) || !isnan(request->hourly)) {
         offer->price = request->price;
@@ -210,20 +260,23 @@ static bool apply_options(struct offers *offers, const struct advice_request *re
     return true;
 }
 
-bool offers_gather(const struct advice_request *request, struct cpu_catalogue cpus, bool with_market,
-                   struct offers *offers, struct error *error) {
+bool offers_gather(const struct deployment *deployment, bool with_market, struct offers *offers,
+                   struct set_asides *set_aside, struct error *error) {
+    const struct advice_request *request = deployment->request;
+    struct cpu_catalogue cpus = deployment->cpus;
     struct machine_config config = request->config;
     with_market = with_market && !request->quotes && !request->cpus.count;
     if (!with_market && !request->cpus.count && (config.sockets || config.channels || config.mts))
         return FAIL(error, STATUS_BAD_INPUT,
                     "--sockets, --channels and --mts describe a --cpu; a quote has columns for them");
-    struct offers instances = {0}, machines = measured_machines(request->records);
+    struct offers instances = {0};
+    struct machine_records measurements = measurements_of(request->records);
     if (!read_instances(cpus, &instances, error) ||
-        (request->quotes && !read_quotes(request, cpus, &machines, offers, error)) ||
+        (request->quotes && !read_quotes(deployment, measurements, offers, error)) ||
         !add_named(offers, request, cpus, instances, error))
         return false;
-    add_all(offers, machines);
-    if (!apply_options(offers, request, error)) return false;
+    add_measured(offers, measurements, set_aside);
+    if (!apply_options(offers, request, set_aside->count, error)) return false;
     if (with_market) add_market(offers, cpus, instances, config);
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/predict/predict.h"
 #include "results/kinds/claims.h"
+#include "results/kinds/evidence.h"
 
 // ---- Claims as they were stated
 
@@ -147,6 +148,10 @@ struct hard_ceiling {
     double tok_s;           // the lower
 };
 
+// That speed, over all sequences, for a catalogue machine and a KV cache of the type named.
+double hard_ceiling_at(const struct sized_model *sized, const struct hardware *hardware, struct point point,
+                       const char *kv);
+
 // What follows from an interpretation, in tok/s: in total or of one stream, as that says.
 struct speed_limits {
     struct least_work work;
@@ -241,7 +246,7 @@ bool claims_judge_built_in(struct record *record, struct error *error);
 enum run_difference {
     DIFFERS_IN_ENGINE = 1 << 0,
     DIFFERS_IN_BUILD = 1 << 1,
-    DIFFERS_IN_QUIET = 1 << 2,
+    DIFFERS_IN_EVIDENCE = 1 << 2, // the run is none
     DIFFERS_IN_CPU = 1 << 3,
     DIFFERS_IN_SOCKETS = 1 << 4,
     DIFFERS_IN_UNSTATED_MEMORY = 1 << 5,
@@ -266,6 +271,7 @@ struct run_finding {
 
     // claim_take_run fills these in.
     double channels, mts; // of one socket here; 0 where they are not known
+    enum objection objection;
     unsigned differences;
     bool settles; // the verdict is the run's
 };

@@ -1,5 +1,6 @@
 // What a run on this machine says about a claim.
 #include "analysis/claims/internal.h"
+#include "analysis/evidence/evidence.h"
 #include "results/kinds/probe.h"
 
 // An Arm CPU gives no name, and several share a core design: their core counts tell them apart.
@@ -47,7 +48,7 @@ static unsigned run_differences(const struct claim *claim, const struct run_find
     unsigned differences = 0;
     if (strcasecmp(cell->engine, claim->run.engine) != 0) differences |= DIFFERS_IN_ENGINE;
     if (contender->engine.lacks_instructions) differences |= DIFFERS_IN_BUILD;
-    if (cell_has(cell, FLAG_CONTENDED) || cell_has(cell, FLAG_THROTTLED)) differences |= DIFFERS_IN_QUIET;
+    if (found->objection) differences |= DIFFERS_IN_EVIDENCE;
     if (claim->tokens_per_pass != 1 && point.phase == PHASE_DECODE) differences |= DIFFERS_IN_SPECULATION;
     if (claim->offload != OFFLOAD_NONE) differences |= DIFFERS_IN_GPU;
     if (!isnan(claim->experts_used)) differences |= DIFFERS_IN_EXPERTS;
@@ -109,7 +110,12 @@ void claim_take_run(struct judged_claim *judged, struct judged_topic *topic, str
     struct estimate tok_s =
         estimate_scaled(cell->tok_s, claim->is_per_stream ? 1.0 / finding.claimed.query.point.parallel : 1);
     finding.differences = machine_differences(claim, &finding);
+    finding.objection = cell_objection(finding.run, cell);
     finding.differences |= run_differences(claim, &finding);
+    if (!finding.differences && cell_passes_ceiling(cell, finding.claimed.sized, &finding.claimed.hardware)) {
+        finding.objection = OBJECTION_ABOVE_CEILING;
+        finding.differences = DIFFERS_IN_EVIDENCE;
+    }
     struct reproduction reproduction = {
         .exact = !finding.differences,
         .engine = cell->engine,
@@ -119,7 +125,7 @@ void claim_take_run(struct judged_claim *judged, struct judged_topic *topic, str
         .scaled = BLANK(interval),
         .flags = cell->flags,
     };
-    if (!reproduction.exact) scale_to_claim(&finding, &reproduction);
+    if (!reproduction.exact && !finding.objection) scale_to_claim(&finding, &reproduction);
     bool is_confirmed = confirms(reproduction.measured, topic->claimed.value);
     finding.settles = reproduction.exact && (is_confirmed || topic->verdict != VERDICT_IMPOSSIBLE);
     if (finding.settles) topic->verdict = is_confirmed ? VERDICT_REPRODUCED : VERDICT_NOT_REPRODUCED;

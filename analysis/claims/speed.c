@@ -65,6 +65,16 @@ static struct prediction predict_as_taken(const struct interpretation *taken, co
                               : predict(taken->sized, hardware, *query);
 }
 
+// A cache of another type than these two is taken to have four bits.
+double hard_ceiling_at(const struct sized_model *sized, const struct hardware *hardware, struct point point,
+                       const char *kv) {
+    int type = name_index(kv, kv_type_names, KV_TYPE_COUNT);
+    point.kv = type < 0 ? KV_Q8_0 : type;
+    struct interpretation taken = {
+        .sized = sized, .query = {point}, .tokens_per_pass = 1, .kv_scale = type < 0 ? 0.5 : 1};
+    return hard_ceiling_of(least_work_of(&taken), hardware, point.threads).tok_s;
+}
+
 // A pass that checks drafted tokens costs about what a batch of as many sequences does. Drafting is free.
 static void predict_fastest(const struct interpretation *taken, struct speed_limits *limits) {
     static const double LONGEST_USEFUL_DRAFT = 8, LONGEST_DRAFT = 4096;

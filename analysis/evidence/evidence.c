@@ -1,30 +1,52 @@
 // The speed that a machine's own records show for a piece of work.
 #include "analysis/evidence/evidence.h"
 
+#include "analysis/predict/predict.h"
+
 enum { NEAR_TOKENS = 256 };
 static const double NEAR_SHARE = 0.03;
 
-static enum doubt doubt_about(const struct record *record, const struct cell *cell,
-                              struct speed_question question) {
+static enum objection doubt_about(const struct record *record, const struct cell *cell,
+                                  struct speed_question question) {
     const struct contender *contender = cell_contender(record, cell);
     double length_ratio = (double)MIN(cell->key.tokens, DEFAULT_BATCH) / MIN(question.tokens, DEFAULT_BATCH);
-    if (!contender_is_whole(contender)) return DOUBT_CUT_SHORT;
-    if (cell_is_disturbed(cell)) return DOUBT_DISTURBED;
-    if (!strncmp(record->sweep.workload.routing, "zipf", 4)) return DOUBT_SKEWED_ROUTING;
-    if (question.phase == PHASE_PREFILL && !(length_ratio >= 0.5 && length_ratio <= 2))
-        return DOUBT_OTHER_PROMPT;
-    // Ours warns of kernels that are new; another's of a slow build or a GPU.
-    return !engine_is_ours(&contender->engine) && contender->engine.warnings.count ? DOUBT_ENGINE_WARNING
-                                                                                   : DOUBT_NONE;
+    if (!contender_is_whole(contender)) return OBJECTION_CUT_SHORT;
+    if (!strncmp(record->sweep.workload.routing, "zipf", 4)) return OBJECTION_SKEWED_ROUTING;
+    if (contender->engine.lacks_instructions) return OBJECTION_SLOW_BUILD;
+    return question.phase == PHASE_PREFILL && !(length_ratio >= 0.5 && length_ratio <= 2)
+               ? OBJECTION_OTHER_PROMPT
+               : OBJECTION_NONE;
 }
 
-static bool bears_on(const struct record *record, const struct cell *cell, struct speed_question question) {
+// Advice takes Ollama as the llama.cpp that it is built on. A table that any fork may have printed is of
+// none.
+static bool is_engine(const char *name, struct speed_question question) {
+    enum engine_kind kind;
+    return text_equals(name, question.engine) ||
+           (question.is_strict && !strstr(name, " or ") && engine_built_on(name, &kind, &(struct error){0}) &&
+            text_equals(engine_kind_names[kind], question.engine));
+}
+
+enum objection question_objection(const struct record *record, const struct cell *cell,
+                                  struct speed_question question) {
     const struct contender *contender = cell_contender(record, cell);
-    return cell->key.phase == question.phase && cell->key.parallel == question.sequences &&
-           !cell->key.prefix && text_equals(cell->key.kv, question.kv) &&
-           text_equals(contender->engine.name, question.engine) &&
-           same_model(contender->model.id, question.model) &&
-           !(question.is_strict && doubt_about(record, cell, question));
+    if (cell_objection(record, cell)) return cell_objection(record, cell);
+    if (!same_model(contender->model.id, question.model))
+        return model_is_cut(contender->model.id) ? OBJECTION_CUT_SHORT : OBJECTION_OTHER_MODEL;
+    if (!is_engine(contender->engine.name, question)) return OBJECTION_OTHER_ENGINE;
+    if (!text_equals(cell->key.kv, question.kv)) return OBJECTION_OTHER_KV;
+    if (cell->key.phase != question.phase || cell->key.parallel != question.sequences || cell->key.prefix)
+        return OBJECTION_OTHER_TEST;
+    return question.is_strict ? doubt_about(record, cell, question) : OBJECTION_NONE;
+}
+
+bool ran_slower_isa(const struct record *record, const struct contender *contender) {
+    const struct core_design *design = core_design_find(record->machine.microarchitecture);
+    const char *isa = contender->engine.isa;
+    if (!*isa || text_equals(isa, "scalar")) return *isa;
+    if (design->vendor == VENDOR_UNKNOWN) return false;
+    return design->amx_int8_per_cycle > 0 ? !text_equals(isa, "amx")
+                                          : design->family == FAMILY_AVX512 && text_equals(isa, "avx2");
 }
 
 // The context that a cell's mean token sees.
@@ -46,7 +68,7 @@ static struct found_speed speed_at_depth(const struct record *record, struct cel
     double depth = question.depth + question.tokens / 2.0;
     const struct cell *below = NULL, *above = NULL;
     FOR_EACH (cell, cells) {
-        if (!bears_on(record, *cell, question)) continue;
+        if (question_objection(record, *cell, question)) continue;
         if (mean_depth(*cell) <= depth && (!below || mean_depth(*cell) > mean_depth(below))) below = *cell;
         if (mean_depth(*cell) > depth && (!above || mean_depth(*cell) < mean_depth(above))) above = *cell;
     }
@@ -54,11 +76,32 @@ static struct found_speed speed_at_depth(const struct record *record, struct cel
         !above || (below && depth - mean_depth(below) < mean_depth(above) - depth) ? below : above;
     if (nearest && fabs(mean_depth(nearest) - depth) <= NEAR_TOKENS + NEAR_SHARE * depth)
         return (struct found_speed){estimate_scaled(nearest->tok_s, 1), record, nearest,
-                                    doubt_about(record, nearest, question)};
+                                    .doubt = doubt_about(record, nearest, question)};
     if (!below || !above) return (struct found_speed){.tok_s = UNKNOWN_ESTIMATE};
-    enum doubt doubt = doubt_about(record, nearest, question);
+    enum objection doubt = doubt_about(record, nearest, question);
     if (!doubt) doubt = doubt_about(record, nearest == below ? above : below, question);
-    return (struct found_speed){interpolate(below, above, depth), record, nearest, doubt};
+    return (struct found_speed){interpolate(below, above, depth), record, nearest, .doubt = doubt};
+}
+
+static bool same_settings(struct engine_settings one, struct engine_settings other) {
+    FOR_EACH (setting, one) {
+        const struct engine_setting *same = LIST_NAMED(other, setting->name);
+        if (!same || !text_equals(same->value.text, setting->value.text)) return false;
+    }
+    return one.count == other.count;
+}
+
+// Whether a later record measured the very same thing again.
+static bool repeats(const struct found_speed *later, const struct found_speed *earlier) {
+    const struct contender *one = cell_contender(later->record, later->cell),
+                           *other = cell_contender(earlier->record, earlier->cell);
+    const struct workload_facts *workloads[] = {&later->record->sweep.workload,
+                                                &earlier->record->sweep.workload};
+    return later->record != earlier->record && later->record->kind == earlier->record->kind &&
+           keys_differ_only_in(later->cell->key, earlier->cell->key, BY_CONTENDER | BY_DEPTH) &&
+           same_settings(one->engine.settings, other->engine.settings) &&
+           !schema_differences(&engine_facts_schema, &one->engine, &other->engine, ALIKE).count &&
+           !schema_differences(&workload_facts_schema, workloads[0], workloads[1], ALIKE).count;
 }
 
 struct found_speed evidence_find(struct records records, struct speed_question question) {
@@ -66,14 +109,23 @@ struct found_speed evidence_find(struct records records, struct speed_question q
     strict.is_strict = true;
     struct found_speed best =
         question.is_strict ? (struct found_speed){.tok_s = UNKNOWN_ESTIMATE} : evidence_find(records, strict);
-    for (int index = records.count; !best.cell && index-- > 0;) {
-        const void *mark = kept_mark();
+    if (best.cell) return best;
+    const void *mark = kept_mark();
+    LIST(struct found_speed) counted = {0};
+    int most_threads = 0;
+    for (int index = records.count; index-- > 0;) {
         struct cell_groups groups = cells_group(records.values[index]->sweep.cells, BY_DEPTH);
         FOR_EACH (group, groups) {
             struct found_speed speed = speed_at_depth(records.values[index], *group, question);
+            bool counts = speed.cell;
+            FOR_EACH (later, counted) counts = counts && !repeats(later, &speed);
+            if (!counts) continue;
+            LIST_ADD(counted, speed);
+            most_threads = MAX(most_threads, speed.cell->key.threads);
             if (speed.tok_s.median > fmax(best.tok_s.median, 0)) best = speed;
         }
-        kept_release(mark);
     }
+    kept_release(mark);
+    best.most_threads = most_threads;
     return best;
 }

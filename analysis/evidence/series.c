@@ -1,6 +1,5 @@
 // The cells of many records, regrouped by what can be compared.
 #include "analysis/evidence/evidence.h"
-#include "analysis/hardware/hardware.h"
 
 // A contender's label names what differs from the record's others, which may be just the model or the engine.
 static const char *variant_of(const struct record *record, const struct contender *contender) {
@@ -48,11 +47,9 @@ static struct series *series_for(struct series_list *all, const struct record *r
     return (struct series *)(all->values[0] = series);
 }
 
-static void add_record(struct series_list *all, const struct record *record) {
-    if (record->machine.simulated_topology) return;
-    const char *machine = machine_name(record);
+static void add_record(struct series_list *all, const struct record *record, const char *machine) {
     FOR_EACH (cell, record->sweep.cells) {
-        if (!cell_is_ok(cell) || cell->key.prefix) continue;
+        if (!cell_is_ok(cell) || cell->key.prefix || cell_objection(record, cell)) continue;
         struct series *series = series_for(all, record, machine, cell);
         int at = 0;
         while (at < series->cells.count &&
@@ -69,8 +66,11 @@ static void add_record(struct series_list *all, const struct record *record) {
 struct series_list series_of(struct records records, struct records predictions) {
     struct series_list all = {0};
     records = records_by_age(records);
-    FOR_EACH (record, records) add_record(&all, *record);
-    for (int index = predictions.count; index-- > 0;) add_record(&all, predictions.values[index]);
+    struct text_list names = machine_names(records);
+    for (int index = 0; index < records.count; index++)
+        add_record(&all, records.values[index], names.values[index]);
+    for (int index = predictions.count; index-- > 0;)
+        add_record(&all, predictions.values[index], machine_name(predictions.values[index]));
     return all;
 }
 

@@ -5,6 +5,13 @@
 // A fall counts as a cliff from this size on, and only when the two intervals are apart.
 static const double CLIFF_LOSS = 0.1;
 
+// With one point missing, the others would put the knee or the limit in the wrong place.
+static bool is_sound(struct cell_list cells) {
+    FOR_EACH (cell, cells)
+        if (flags_objection(*cell)) return false;
+    return true;
+}
+
 static int compare_threads(const void *one, const void *other) {
     return (*(const struct cell *const *)one)->key.threads -
            (*(const struct cell *const *)other)->key.threads;
@@ -38,7 +45,7 @@ struct scalings scalings_find(struct cells cells) {
     struct cell_groups groups = cells_group(cells, BY_THREADS);
     FOR_EACH (series, groups) {
         LIST_SORT(*series, compare_threads);
-        if (compare_threads(series->values, series->values + series->count - 1))
+        if (is_sound(*series) && compare_threads(series->values, series->values + series->count - 1))
             LIST_ADD(scalings, scaling_of(*series));
     }
     return scalings;
@@ -59,7 +66,7 @@ struct capacities capacities_find(struct cells cells, double latency_target_ms) 
             capacity.largest_parallel = (*cell)->key.parallel;
             capacity.tok_s = (*cell)->tok_s.median;
         }
-        if (capacity.largest_tried > 1) LIST_ADD(capacities, capacity);
+        if (capacity.largest_tried > 1 && is_sound(*series)) LIST_ADD(capacities, capacity);
     }
     return capacities;
 }
@@ -68,6 +75,6 @@ const struct cell *cell_without_smt(struct cell_list cells, const struct cell *w
     FOR_EACH (cell, cells)
         if (with->key.smt.is_true && !(*cell)->key.smt.is_true && (*cell)->key.cores == with->key.cores &&
             keys_differ_only_in((*cell)->key, with->key, BY_THREADS | BY_SMT))
-            return *cell;
+            return flags_objection(*cell) || flags_objection(with) ? NULL : *cell;
     return NULL;
 }

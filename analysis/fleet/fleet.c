@@ -64,6 +64,15 @@ static struct fleet_figure compare_figure(const char *cpu, struct node_list hold
     return figure;
 }
 
+// Whether figures of it were set aside, and no other run made up for them.
+static bool is_in_doubt(const struct gathered_node *node) {
+    FOR_EACH (title, node->doubted)
+        if (!LIST_NAMED(node->measures, *title)) return true;
+    FOR_EACH (entry, node->of.set_aside)
+        if (!entry->cells) return true;
+    return false;
+}
+
 static void compare_nodes_of(const char *cpu, struct gathered_nodes nodes, struct fleet *fleet) {
     struct node_list members = {0};
     LIST(struct node_measure) measures = {0};
@@ -73,6 +82,9 @@ static void compare_nodes_of(const char *cpu, struct gathered_nodes nodes, struc
         FOR_EACH (measure, node->measures)
             if (!LIST_NAMED(measures, measure->title)) LIST_ADD(measures, *measure);
     }
+    bool has_doubted = false;
+    FOR_EACH (node, members) has_doubted |= is_in_doubt(*node);
+    FOR_EACH (node, members) (*node)->has_doubted_peer = has_doubted;
     FOR_EACH (measure, measures) {
         struct node_list holders = {0}, others = {0};
         FOR_EACH (node, members)
@@ -119,8 +131,11 @@ static void conclude(struct gathered_node *node) {
         node->of.outliers.values->unit == IN_TOK_S)
         node->of.outliers.count = 0;
     if (node->of.outliers.count) node_set_status(node, NODE_OUTLIER, "");
+    if (is_in_doubt(node) || (!node->compared && node->has_doubted_peer))
+        node_set_status(node, NODE_INCONCLUSIVE, "");
     if (!node->compared) node_set_status(node, NODE_UNMATCHED, "");
     if (node->lacks_figures) node_set_status(node, NODE_INCOMPLETE, "");
+    if (node->open_check) node_set_status(node, NODE_INCONCLUSIVE, node->open_check);
 }
 
 void fleet_analyse(struct records records, struct record *fleet_record) {
@@ -138,7 +153,10 @@ void fleet_analyse(struct records records, struct record *fleet_record) {
     FOR_EACH (node, nodes) {
         conclude(node);
         LIST_ADD(fleet->nodes, node->of);
-        if (node->of.status != NODE_OK || fleet->unreadable.count) fleet->verdict = FLEET_FAULTS;
+        if ((node->of.status != NODE_OK && node->of.status != NODE_INCONCLUSIVE) || fleet->unreadable.count)
+            fleet->verdict = FLEET_FAULTS;
+        if (node->of.status == NODE_INCONCLUSIVE && fleet->verdict == FLEET_EVEN)
+            fleet->verdict = FLEET_INCONCLUSIVE;
         FOR_EACH (record, node->records)
             fleet_record->machine.simulated_topology |= (*record)->machine.simulated_topology;
     }

@@ -20,8 +20,11 @@ struct gathered_node {
     struct records records;
     LIST(struct node_measure) measures;
     LIST(struct node_fact) facts;
-    int compared, speeds; // figures that it shares with others, and those of them that are cells
-    bool lacks_figures;   // that most others have
+    int compared, speeds;     // figures that it shares with others, and those of them that are cells
+    bool lacks_figures;       // that most others have
+    struct text_list doubted; // the titles of its figures that were set aside
+    bool has_doubted_peer;    // of its CPU
+    const char *open_check;   // the finding of an acceptance that could not check the order, or NULL
 };
 
 struct gathered_nodes {

@@ -1,4 +1,5 @@
 // Sorts records by the node that they describe, and takes from them what is compared between nodes.
+#include "analysis/evidence/evidence.h"
 #include "analysis/fleet/internal.h"
 #include "results/kinds/probe.h"
 
@@ -65,8 +66,14 @@ static void add_cell(struct gathered_node *node, const struct record *record, co
     if (!text_equals(cell->key.kv, "f16")) text_list_add(&title, "KV %s", cell->key.kv);
     if (!text_equals(routing, "model")) text_list_add(&title, "routing %s", routing);
     if (!text_equals(contender->label, OUR_ENGINE)) LIST_ADD(title, contender->label);
-    add_measure(node, text_list_join(title, ", "), cores_text(record, cell->key.cores), IN_TOK_S,
-                cell->tok_s.median, cell->tok_s.high);
+    const char *what = text_list_join(title, ", "), *where = cores_text(record, cell->key.cores);
+    enum objection objection = cell_objection(record, cell);
+    if (objection) {
+        set_aside_add(&node->of.set_aside, record, cell, objection);
+        text_list_add(&node->doubted, "%s, %s", what, where);
+    } else {
+        add_measure(node, what, where, IN_TOK_S, cell->tok_s.median, cell->tok_s.high);
+    }
 }
 
 // ---- Facts
@@ -109,6 +116,15 @@ static void add_facts(struct gathered_node *node, const struct record *record) {
         {"GiB of memory", .number = rint((double)machine->memory_bytes / (1 << 30)), .slack = 1},
     };
     for (int index = 0; index < COUNT_OF(facts); index++) add_fact(node, facts[index]);
+    FOR_EACH (contender, record->sweep.contenders) {
+        const struct engine_facts *engine = &contender->engine;
+        add_fact(node, (struct node_fact){"instruction set", .text = engine->isa});
+        add_fact(node, (struct node_fact){kept_text("build of %s", contender->label), .text = engine->hash});
+        if (!engine_is_ours(engine))
+            add_fact(node, (struct node_fact){kept_text("flags of %s", contender->label),
+                                              .text = *engine->flags ? engine->flags : "none"});
+    }
+    add_fact(node, (struct node_fact){"NUMA policy", .text = record->sweep.workload.numa});
     const struct setting *load = LIST_NAMED(record->settings, "other_load");
     if (load && (*load->problem || !LIST_NAMED(node->facts, "other load")))
         add_fact(node, (struct node_fact){"other load", .text = *load->problem ? "yes" : "no"});
@@ -121,7 +137,13 @@ static void read_outcome(struct gathered_node *node) {
                         *probe = records_last(node->records, RECORD_PROBE),
                         *run = records_last(node->records, RECORD_RUN);
     const struct fleet_job *job = of_job ? of_job->job : NULL;
-    if (job && job->state == JOB_FAILED) node_set_status(node, NODE_FAILED, job->reason);
+    // An acceptance that was left open ends its job with a status too, which is no fault of the node.
+    if (probe && acceptance_is_open(&probe->probe->acceptance))
+        FOR_EACH (check, probe->probe->acceptance.checks)
+            if (!check->passed.is_known && !node->open_check) node->open_check = check->finding;
+    bool has_all = job && (!job->runs_model || (run && run->sweep.complete.is_true));
+    if (job && job->state == JOB_FAILED && !(node->open_check && has_all))
+        node_set_status(node, NODE_FAILED, job->reason);
     if (job && job->state == JOB_TIMED_OUT) node_set_status(node, NODE_TIMED_OUT, job->reason);
     if (probe)
         FOR_EACH (check, probe->probe->acceptance.checks)
@@ -137,7 +159,10 @@ static void read_outcome(struct gathered_node *node) {
 static void read_node(struct gathered_node *node) {
     FOR_EACH (each, node->records) {
         const struct record *record = *each;
-        if (record->probe) add_survey(node, record, &record->probe->survey);
+        if (record->probe && record_objection(record))
+            set_aside_add(&node->of.set_aside, record, NULL, record_objection(record));
+        else if (record->probe)
+            add_survey(node, record, &record->probe->survey);
         FOR_EACH (cell, record->sweep.cells) add_cell(node, record, cell);
         add_facts(node, record);
         if (*record->machine.cpu) node->of.cpu = record->machine.cpu;

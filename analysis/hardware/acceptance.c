@@ -35,6 +35,7 @@ struct delivery {
     const struct cpu_spec *cpu;
     struct machine_config config;
     double cores, channels; // ordered, in all
+    bool assumes_sockets;
 };
 
 // The check passes with CAUSE_NONE.
@@ -46,6 +47,7 @@ static struct check_result judged(double found, double due, enum check_cause cau
 static struct check_result unjudged(enum check_cause cause) { return (struct check_result){.cause = cause}; }
 
 static struct check_result check_cpu(const struct delivery *delivery) {
+    if (!*delivery->cpu->match && !*delivery->cpu->microarchitecture) return unjudged(CAUSE_NOT_IN_CATALOGUE);
     return judged(NAN, NAN, cpu_matches(delivery->cpu, delivery->machine) ? CAUSE_NONE : CAUSE_OTHER_CPU);
 }
 
@@ -59,9 +61,21 @@ static struct check_result check_cores(const struct delivery *delivery) {
                                                                 : CAUSE_CORES_DISABLED);
 }
 
+// The firmware lists an empty socket's memory slots too, so a board without that many empty slots has none.
+// Too few sockets show in the cores.
+static struct check_result check_sockets(const struct delivery *delivery) {
+    int found = delivery->machine->sockets, due = delivery->config.sockets,
+        most = delivery->cpu->most_sockets;
+    struct dimms dimms = delivery->machine->dimms;
+    if (found > due) return judged(found, due, CAUSE_MORE_SOCKETS);
+    bool has_room = (!most || found < most) && dimms.filled &&
+                    (double)(dimms.slots - dimms.filled) * (found + 1) >= dimms.slots;
+    return unjudged(delivery->assumes_sockets && has_room ? CAUSE_SOCKETS_UNSTATED : CAUSE_NONE);
+}
+
 static struct check_result check_channels(const struct delivery *delivery) {
     double filled = delivery->machine->dimms.filled, due = delivery->channels;
-    if (!filled || !due) return unjudged(filled ? CAUSE_NOT_IN_CATALOGUE : CAUSE_NOT_READABLE);
+    if (!filled || !due) return unjudged(due ? CAUSE_NOT_READABLE : CAUSE_NOT_IN_CATALOGUE);
     return judged(filled, due,
                   fmod(filled, due) == 0 ? CAUSE_NONE
                   : 2 * filled == due    ? CAUSE_HALF_THE_CHANNELS
@@ -71,7 +85,7 @@ static struct check_result check_channels(const struct delivery *delivery) {
 
 static struct check_result check_dimm_speed(const struct delivery *delivery) {
     int mts = delivery->machine->dimms.mts, due = delivery->config.mts;
-    if (!mts || !due) return unjudged(mts ? CAUSE_NOT_IN_CATALOGUE : CAUSE_NOT_READABLE);
+    if (!mts || !due) return unjudged(due ? CAUSE_NOT_READABLE : CAUSE_NOT_IN_CATALOGUE);
     return judged(mts, due, mts >= due ? CAUSE_NONE : CAUSE_SLOW_DIMMS);
 }
 
@@ -171,6 +185,7 @@ struct check_results acceptance_judge(const struct record *probe, struct purchas
         [CHECK_NODES] = check_nodes,
         [CHECK_L3_DOMAINS] = check_domains,
         [CHECK_ARITHMETIC] = check_arithmetic,
+        [CHECK_SOCKETS] = check_sockets,
     };
     struct machine_config config = config_completed(order.cpu, order.config);
     struct delivery delivery = {&probe->machine,
@@ -178,7 +193,8 @@ struct check_results acceptance_judge(const struct record *probe, struct purchas
                                 order.cpu,
                                 config,
                                 .cores = (double)config.sockets * order.cpu->cores,
-                                .channels = (double)config.sockets * config.channels};
+                                .channels = (double)config.sockets * config.channels,
+                                .assumes_sockets = order.assumes_sockets};
     struct check_results results = {0};
     for (int kind = 0; kind < CHECK_KIND_COUNT; kind++) {
         struct check_result result = checks[kind](&delivery);

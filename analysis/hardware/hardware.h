@@ -167,6 +167,7 @@ struct machine hardware_machine(const struct hardware *hardware);
 struct purchase_order {
     const struct cpu_spec *cpu;
     struct machine_config config; // its `sockets` is set
+    bool assumes_sockets;         // the order did not state them, so they are those found
 };
 
 // Why a check failed, or could not be made.
@@ -175,11 +176,13 @@ enum check_cause {
     CAUSE_NOT_READABLE,     // the machine does not show it
     CAUSE_NOT_IN_CATALOGUE, // nor did the order say
     CAUSE_NO_VECTOR_KERNELS,
-    CAUSE_CPU_TOO_SMALL, // to draw the memory's bandwidth: about `limit` GB/s
+    CAUSE_SOCKETS_UNSTATED, // and the board may have an empty one
+    CAUSE_CPU_TOO_SMALL,    // to draw the memory's bandwidth: about `limit` GB/s
     CAUSE_OTHER_CPU,
     CAUSE_AFFINITY_MASK,
     CAUSE_PART_OF_HOST,
     CAUSE_EMPTY_SOCKET,
+    CAUSE_MORE_SOCKETS,
     CAUSE_CORES_DISABLED,
     CAUSE_HALF_THE_CHANNELS,
     CAUSE_EMPTY_CHANNELS,
@@ -209,6 +212,11 @@ struct check_result {
 struct check_results {
     LIST_OF(struct check_result);
 };
+
+// Whether it is of something that was ordered, and could not be made. The machine is then not accepted.
+static inline bool check_is_open(const struct check_result *result) {
+    return result->cause == CAUSE_NOT_READABLE || result->cause == CAUSE_SOCKETS_UNSTATED;
+}
 
 // Published read bandwidths of fully fitted servers lie between 66% and 87% of the theoretical figure.
 static const double LEAST_BANDWIDTH_SHARE = 0.65;

@@ -1,6 +1,7 @@
 // Turns published runs and the cells of run records into observations.
 #include <sys/stat.h>
 
+#include "analysis/evidence/evidence.h"
 #include "analysis/predict/internal.h"
 
 // A shorter prompt times the weights' one read, and says little about prefill.
@@ -115,7 +116,8 @@ static bool add_cell(struct fit_inputs *inputs, const struct hardware *probed, c
                           .batch = MAX(0, run->sweep.workload.batch)};
     if (!cell_is_ok(cell) || cell->tok_s.source != SOURCE_MEASURED || key.prefix)
         return FAIL(reason, STATUS_BAD_INPUT, "not a plain measured speed");
-    if (cell_is_disturbed(cell)) return FAIL(reason, STATUS_BAD_INPUT, "other work or paging disturbed it");
+    if (cell_objection(run, cell))
+        return FAIL(reason, STATUS_BAD_INPUT, "%s", objection_texts[cell_objection(run, cell)]);
     if (!seen.is_check && !ran_as_probed(cell->ceilings.of, hardware_ceilings(probed, key.threads)))
         return FAIL(reason, STATUS_BAD_INPUT,
                     "the machine's ceilings were lower in that run than in the probe");
@@ -176,6 +178,7 @@ bool fit_inputs_add(struct fit_inputs *inputs, const char *path, bool is_check, 
     if (!holds_records) return add_published(inputs, path, is_check, error);
     struct records found = {0};
     if (!records_find(path, &found, error)) return false;
+    FOR_EACH (record, found) record_flag_ceiling(*record, inputs->cpus, NULL, NULL);
     FOR_EACH (record, found)
         if ((*record)->kind == RECORD_RUN && !add_run(inputs, *record, found, is_check, error)) return false;
     return true;

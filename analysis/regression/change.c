@@ -96,8 +96,18 @@ void case_set_change(struct case_result *result, struct change change) {
                                      source_weaker(SOURCE_DERIVED, times));
 }
 
+static bool is_open_comparison(const struct record *record) {
+    const struct cases *cases = record->cases;
+    bool has_ratio = false;
+    FOR_EACH (result, cases->results) has_ratio |= result->time_ratio.median > 0;
+    return record->kind == RECORD_COMPARE &&
+           (!has_ratio || cases->sides[BASE].is_unfinished || cases->sides[HEAD].is_unfinished);
+}
+
 enum case_verdict record_verdict(const struct record *record) {
     for (enum case_verdict verdict = 0; verdict <= CASE_FASTER; verdict++)
-        if (cases_count(record->cases, verdict)) return verdict;
+        if (cases_count(record->cases, verdict) ||
+            (verdict == CASE_INCONCLUSIVE && is_open_comparison(record)))
+            return verdict;
     return record->kind == RECORD_KERNELS ? CASE_OK : CASE_SAME;
 }

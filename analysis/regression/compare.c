@@ -1,4 +1,5 @@
 // The times in a record of any kind, and what two such records can say about a change.
+#include "analysis/evidence/evidence.h"
 #include "analysis/regression/regression.h"
 
 static bool has_cells(const struct record *record) {
@@ -15,6 +16,7 @@ static void add_time(struct case_times *times, struct text_list *names, struct c
     FOR_EACH (name, *names) count += text_equals(*name, time.name);
     LIST_ADD(*names, time.name);
     if (count > 1) time.name = kept_text("%s (%d)", time.name, count);
+    if (time.objection && !*time.reason) time.reason = objection_texts[time.objection];
     if (!*time.reason)
         time.reason = time.seconds.median > 0 && isfinite(time.seconds.median) ? NULL : "not measured";
     time.seconds = time.reason ? BLANK(estimate) : estimate_scaled(time.seconds, 1);
@@ -31,23 +33,30 @@ static const char *cell_name(const struct record *record, const struct cell *cel
         key.prefix ? "prefix" : "depth", key.depth, *key.kv ? "/" : "", key.kv);
 }
 
+static struct case_time cell_time(const struct record *record, const struct cell *cell) {
+    struct case_time time = {cell_name(record, cell),
+                             PER_TOKEN,
+                             estimate_inverse(cell->tok_s),
+                             cell->tok_s.source == SOURCE_MODELLED ? "its speed is modelled" : cell->reason,
+                             cell->status == CELL_FAILED,
+                             cell_is_ok(cell) ? cell_objection(record, cell) : OBJECTION_NONE};
+    if (time.objection == OBJECTION_DISTURBED)
+        time.reason = kept_text("%s (%s)", objection_texts[time.objection], SCHEMA_ENTRY(cell, cell, flags));
+    return time;
+}
+
 struct case_times record_times(const struct record *record) {
     struct case_times times = {0};
     struct text_list names = {0};
-    FOR_EACH (cell, record->sweep.cells)
-        add_time(
-            &times, &names,
-            (struct case_time){cell_name(record, cell), PER_TOKEN, estimate_inverse(cell->tok_s),
-                               cell->tok_s.source == SOURCE_MODELLED ? "its speed is modelled" : cell->reason,
-                               cell->status == CELL_FAILED});
+    FOR_EACH (cell, record->sweep.cells) add_time(&times, &names, cell_time(record, cell));
     if (!record->cases) return times;
     FOR_EACH (result, record->cases->results)
         if (result->verdict != CASE_BASE_ONLY)
             add_time(&times, &names,
-                     (struct case_time){result->name, result->per,
-                                        record->kind == RECORD_KERNELS ? result->seconds
-                                                                       : result->side_seconds[HEAD],
-                                        result->reason, result->verdict == CASE_FAILED});
+                     (struct case_time){
+                         result->name, result->per,
+                         record->kind == RECORD_KERNELS ? result->seconds : result->side_seconds[HEAD],
+                         result->reason, result->verdict == CASE_FAILED, record_objection(record)});
     return times;
 }
 
@@ -104,7 +113,8 @@ static struct case_result compare_times(const struct case_time *base, const stru
     } else if (!base || !head) {
         result.verdict = base ? CASE_BASE_ONLY : CASE_HEAD_ONLY;
     } else if (base->reason || head->reason) {
-        result.verdict = base->reason && head->reason ? CASE_SKIPPED : CASE_INCONCLUSIVE;
+        result.objection = head->objection ? head->objection : base->objection;
+        result.verdict = base->reason && head->reason && !result.objection ? CASE_SKIPPED : CASE_INCONCLUSIVE;
         result.reason =
             head->reason ? kept_text("head: %s", head->reason) : kept_text("base: %s", base->reason);
     } else {
@@ -119,10 +129,27 @@ static struct side_facts side_of(const struct record *record) {
                                .started = record->started,
                                .label = record->label,
                                .revision = record_revision(record),
-                               .is_virtual = record->machine.is_virtual.is_true};
+                               .is_virtual = record->machine.is_virtual.is_true,
+                               .is_unfinished = is_known_false(record->sweep.complete),
+                               .had_other_load = record_had_other_load(record)};
 }
 
-int records_compare(const struct record *base, const struct record *head, struct record *comparison) {
+// A case that one side lacks passes only where that side is known to have all that it was meant to have. An
+// import does not say, so a head that was pasted in part is told by what it lacks.
+static void doubt_lone_case(struct case_result *result, const struct cases *cases, bool shares_suffice) {
+    if (result->verdict != CASE_BASE_ONLY && result->verdict != CASE_HEAD_ONLY) return;
+    int side = result->verdict == CASE_BASE_ONLY ? HEAD : BASE;
+    if (cases->sides[side].is_unfinished)
+        result->reason = kept_text("%s: the run did not finish", side_names[side]);
+    else if (side == HEAD && cases->sides[HEAD].kind == RECORD_IMPORT && !shares_suffice)
+        result->reason = "head: the import lacks this test; --force compares those that both have";
+    else
+        return;
+    result->verdict = CASE_INCONCLUSIVE;
+}
+
+int records_compare(const struct record *base, const struct record *head, bool shares_suffice,
+                    struct record *comparison) {
     struct cases *cases = comparison->cases;
     struct case_times before = record_times(base), after = record_times(head);
     struct change_rule rule = {log1p(cases->margin_percent / 100), log1p(cases->resolution_percent / 100), 0};
@@ -134,6 +161,7 @@ int records_compare(const struct record *base, const struct record *head, struct
         if (!LIST_NAMED(before, time->name)) LIST_ADD(cases->results, compare_times(NULL, time, noise, rule));
     cases->sides[BASE] = side_of(base);
     cases->sides[HEAD] = side_of(head);
+    FOR_EACH (result, cases->results) doubt_lone_case(result, cases, shares_suffice);
     comparison->machine.simulated_topology =
         base->machine.simulated_topology || head->machine.simulated_topology;
     return rule.cases;

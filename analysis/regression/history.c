@@ -1,4 +1,5 @@
 // Each case's time over the commits of many records, and the points where it changes.
+#include "analysis/evidence/evidence.h"
 #include "analysis/regression/regression.h"
 #include "results/statistics/statistics.h"
 
@@ -136,7 +137,7 @@ struct histories histories_of(struct records records) {
     struct histories all = {0}, long_enough = {0};
     struct records sorted = records_by_age(records);
     FOR_EACH (record, sorted)
-        if (record_has_times(*record) && *record_revision(*record))
+        if (record_has_times(*record) && *record_revision(*record) && !record_objection(*record))
             ((*record)->kind == RECORD_GATE ? add_gate : add_record)(history_for(&all, *record), *record);
     FOR_EACH (history, all)
         if (history->revisions.count > 1 && history->cases.count)

@@ -38,7 +38,8 @@ struct change estimates_change(struct estimate base, struct estimate head, doubl
 // Sets the verdict and the ratio, which is no stronger than the result's two times.
 void case_set_change(struct case_result *result, struct change change);
 
-// The worst of the cases' verdicts.
+// The worst of the cases' verdicts. A comparison with an unfinished run, or of no time at all, is at best
+// inconclusive.
 enum case_verdict record_verdict(const struct record *record);
 
 // ---- Two records
@@ -49,6 +50,7 @@ struct case_time {
     struct estimate seconds; // with the source of the speed that it came from
     const char *reason;      // NULL where it has a time
     bool has_failed;
+    enum objection objection; // to a time that was measured; `reason` words it
 };
 
 struct case_times {
@@ -67,8 +69,9 @@ const char *build_revision(struct build build);
 struct facts records_differences(const struct record *base, const struct record *head, unsigned traits);
 
 // Adds the sides and the cases to a comparison that has its percentages. Returns how many cases
-// both records have.
-int records_compare(const struct record *base, const struct record *head, struct record *comparison);
+// both records have. With `shares_suffice`, the head may lack cases of the base.
+int records_compare(const struct record *base, const struct record *head, bool shares_suffice,
+                    struct record *comparison);
 
 // ---- Many records
 

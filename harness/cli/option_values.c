@@ -73,7 +73,11 @@ bool parse_amount(const struct option_row *row, const char *text, struct error *
 bool parse_share(const struct option_row *row, const char *text, struct error *error) {
     double *value = row->destination;
     if (!number_parse(text, UNIT_SHARE, MARK_LIKELY_POINT, value, error)) return false;
-    if (*value > 1 && !strchr(text, '%')) *value /= 100;
+    bool is_percent = *value > 1 && !strchr(text, '%');
+    if (is_percent && *value < 10 && *value != floor(*value))
+        return FAIL(error, STATUS_BAD_INPUT, "'%s' is more than 1; write %s%% if it is a percentage", text,
+                    text);
+    if (is_percent) *value /= 100;
     return (*value >= (row->least ? LEAST_AMOUNT : 0) && *value <= 1) ||
            FAIL(error, STATUS_BAD_INPUT, "'%s' is not a share such as 70%% or 0.7", text);
 }

@@ -34,6 +34,19 @@ static bool parse_job(const struct option_row *row, const char *text, struct err
            FAIL(error, STATUS_BAD_INPUT, "'%s' is not REQUESTS:IN:OUT, such as 100000:8k:500", text);
 }
 
+// As a quote's cell is read, so that 15.000 is never fifteen.
+static bool parse_dollars(const struct option_row *row, const char *text, struct error *error) {
+    double *value = row->destination;
+    return number_parse(text, UNIT_DOLLARS, MARK_LIKELY_POINT, value, error) &&
+           parse_amount(row, kept_text("%.2f", *value), error);
+}
+
+static bool parse_watts(const struct option_row *row, const char *text, struct error *error) {
+    double *value = row->destination;
+    return number_parse(text, UNIT_WATTS, MARK_LIKELY_POINT, value, error) &&
+           parse_amount(row, kept_text("%.2f", *value), error);
+}
+
 static bool settle(struct advice_request *request, int depth, struct error *error) {
     struct batch_job *job = &request->job;
     if (!isnan(request->price) && !isnan(request->hourly))
@@ -65,7 +78,7 @@ static bool parse(int argc, char **argv, struct usage usage, struct advice_optio
     {assumed_names[ASSUMED_##what], 0, argument, help, parser, .destination = &request->assumptions.of[ASSUMED_##what].value, __VA_ARGS__}
     const struct option_row shared[] = {
         {"engine", 0, "NAME", "The engine you will deploy: llama.cpp (default), ik_llama.cpp, sglang or moebench",
-         parse_choice, &request->engine, .choices = engine_kind_names, .choice_count = ENGINE_KIND_COUNT},
+         parse_engine_kind, .destination = &request->engine},
         {"job", 0, "REQUESTS:IN:OUT", "A batch job, such as 100000:8k:500", parse_job, .destination = &request->job},
         {"prefix", 0, "N", "Of the job's input tokens, those that all requests share",
          parse_int, &request->job.prefix, .most = MAX_TOKENS},
@@ -81,9 +94,9 @@ static bool parse(int argc, char **argv, struct usage usage, struct advice_optio
         {"quotes", 0, "FILE.csv", "Machines with your own prices: name,cpu,sockets,memory_gib,price,...",
          parse_text, .destination = &request->quotes},
         cpus_option(&request->catalogue),
-        {"price", 0, "DOLLARS", "What the one machine named costs, all in", parse_amount, .destination = &request->price},
+        {"price", 0, "DOLLARS", "What the one machine named costs, all in", parse_dollars, .destination = &request->price},
         {"hourly", 0, "DOLLARS", "Or its rent for an hour", parse_amount, &request->hourly, .aliases = {"hourly-rate"}},
-        {"watts", 0, "W", "Its power at the wall while it works", parse_amount, &request->watts, .least = 1},
+        {"watts", 0, "W", "Its power at the wall while it works", parse_watts, &request->watts, .least = 1},
         {"memory", 0, "BYTES", "Its memory, such as 768G (default: the least that fits)",
          parse_bytes, &request->memory_bytes, .least = 1 << 20, .most = INT64_MAX / 2},
         ASSUMED(ELECTRICITY, "DOLLARS", "For a kWh, with cooling", parse_amount),
@@ -92,7 +105,7 @@ static bool parse(int argc, char **argv, struct usage usage, struct advice_optio
                 parse_share, .least = 1, .aliases = {"utilization"}),
         ASSUMED(IDLE_POWER, "SHARE", "Of its working power, what an idle machine draws", parse_share),
         ASSUMED(MEMORY_PRICE, "DOLLARS", "For a GiB", parse_amount),
-        ASSUMED(PLATFORM_PRICE, "DOLLARS", "For board, case and disk, a socket", parse_amount),
+        ASSUMED(PLATFORM_PRICE, "DOLLARS", "For board, case and disk, a socket", parse_dollars),
         ASSUMED(MEMORY_WATTS, "W", "For a GiB", parse_amount),
         ASSUMED(PLATFORM_WATTS, "W", "For board, fans and supply, a socket", parse_amount),
         {"format", 0, "NAME", "table (default), md or csv", parse_choice, &options->format,
@@ -108,8 +121,12 @@ static bool parse(int argc, char **argv, struct usage usage, struct advice_optio
     usage.rows = rows.values;
     usage.operand_names = "[RECORD_OR_DIR...]";
     usage.operands = &paths;
-    return options_parse(argc, argv, &usage, error) && settle(request, options->depth, error) &&
-           records_load_all(paths, &request->records, error);
+    double *memory_price = &request->assumptions.of[ASSUMED_MEMORY_PRICE].value, usual = *memory_price;
+    *memory_price = NAN;
+    if (!options_parse(argc, argv, &usage, error)) return false;
+    request->has_memory_price = !isnan(*memory_price);
+    if (!request->has_memory_price) *memory_price = usual;
+    return settle(request, options->depth, error) && records_load_all(paths, &request->records, error);
 }
 
 static bool fill(struct record *record, const struct advice_request *request, struct error *error) {
@@ -122,6 +139,8 @@ static bool fill(struct record *record, const struct advice_request *request, st
 static bool answer(int argc, char **argv, enum record_kind kind, struct advice_options *options,
                    struct error *error) {
     struct record *record = recorder_open(&options->recorder, kind, argc, argv);
+    if (kind == RECORD_ADVISE && (options->request.price == 0 || options->request.hourly == 0))
+        return FAIL(error, STATUS_BAD_INPUT, "a price of 0 would win any ranking; `moebench cost` takes one");
     if (!fill(record, &options->request, error)) return false;
     if (options->recorder.json)
         record_print(record, stdout);
@@ -129,6 +148,9 @@ static bool answer(int argc, char **argv, enum record_kind kind, struct advice_o
         candidates_write_csv(record, stdout);
     else
         advice_write(record, options->format == ANSWER_TABLE ? TABLE_TERMINAL : TABLE_MARKDOWN, stdout);
+    if (options->format == ANSWER_CSV)
+        FOR_EACH (entry, record->advice->set_aside)
+            text_print(stderr, "moebench: not used as evidence: %s: %s", entry->record, entry->reason);
     fflush(stdout);
     return true;
 }
@@ -163,7 +185,7 @@ bool advise_command(int argc, char **argv, struct error *error) {
         {"min-decode", 0, "TOK_S", "The least speed for each sequence", parse_amount, &targets->min_decode, .least = 1},
         {"max-ttft", 0, "SECONDS", "The longest wait for the first token", parse_amount, &targets->max_first_token, .least = 1},
         {"max-hours", 0, "HOURS", "The longest that the job may take", parse_amount, &targets->max_hours, .least = 1},
-        {"budget", 0, "DOLLARS", "The most to pay for a machine, or in rent", parse_amount, &targets->budget, .least = 1},
+        {"budget", 0, "DOLLARS", "The most to pay for a machine, or in rent", parse_dollars, &targets->budget, .least = 1},
         out_option(&options.recorder.out),
         {0},
     };

@@ -1,3 +1,4 @@
+#include "analysis/evidence/evidence.h"
 #include "analysis/regression/regression.h"
 #include "harness/gate/gate.h"
 #include "reports/gate/gate.h"
@@ -7,8 +8,9 @@
 static const double RESOLUTION_OVER_MARGIN = 9; // percentage points
 
 static const struct record *load(const char *path, struct error *error) {
-    const struct record *record = record_load(path, error);
-    if (!record || record_has_times(record)) return record;
+    struct record *record = record_load(path, error);
+    if (!record || !records_flag_ceilings((struct records){1, .values = &record}, error)) return NULL;
+    if (record_has_times(record)) return record;
     error_set(error, STATUS_BAD_INPUT, "%s: is a record of `%s`, not of run, import, kernels or gate", path,
               record_kind_names[record->kind]);
     return NULL;
@@ -61,7 +63,7 @@ bool compare_command(int argc, char **argv, struct error *error) {
     if (!head) return false;
     cases->differences = differences_text(records_differences(base, head, ALIKE | SWEPT));
     return (is_forced || check_alike(cases->differences, error)) &&
-           (records_compare(base, head, recorder.record) ||
+           (records_compare(base, head, is_forced, recorder.record) ||
             FAIL(error, STATUS_BAD_INPUT, "the records have no case in common")) &&
            cases_deliver(&recorder, &files, error);
 }

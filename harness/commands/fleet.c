@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <wordexp.h>
 
+#include "analysis/evidence/evidence.h"
 #include "analysis/fleet/fleet.h"
 #include "common/process.h"
 #include "engine/model/model.h"
@@ -112,6 +113,7 @@ static bool analyse(struct text_list paths, struct record *record, struct error 
     if (!of_nodes.count)
         return FAIL(error, STATUS_BAD_INPUT, "%s: holds no record of `probe` or `run`%s", paths.values[0],
                     unreadable->count ? kept_text("; %s", unreadable->values[0]) : "");
+    if (!records_flag_ceilings(of_nodes, error)) return false;
     fleet_analyse(of_nodes, record);
     fleet_explain(record);
     return true;
@@ -175,6 +177,6 @@ bool fleet_command(int argc, char **argv, struct error *error) {
         return false;
     // The table has said why.
     *error =
-        (struct error){.status = record->fleet->verdict == FLEET_UNEVEN ? STATUS_TOO_NOISY : STATUS_FAILED};
+        (struct error){.status = record->fleet->verdict == FLEET_FAULTS ? STATUS_FAILED : STATUS_TOO_NOISY};
     return record->fleet->verdict == FLEET_EVEN;
 }

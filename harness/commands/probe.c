@@ -65,7 +65,8 @@ static bool load_saved(const char *path, struct recorder *recorder, struct error
 }
 
 static void judge(struct record *record, struct cpu_catalogue catalogue, struct purchase_order order) {
-    if (!order.config.sockets) order.config.sockets = record->machine.sockets;
+    order.assumes_sockets = !order.config.sockets;
+    if (order.assumes_sockets) order.config.sockets = record->machine.sockets;
     record->probe->acceptance =
         order.cpu ? acceptance_explain(&record->machine, order, acceptance_judge(record, order))
                   : BLANK(acceptance);
@@ -76,11 +77,15 @@ static void judge(struct record *record, struct cpu_catalogue catalogue, struct 
 static void write_text(const struct record *record, FILE *file) { probe_write(record, TABLE_TERMINAL, file); }
 
 static bool is_accepted(const struct acceptance *acceptance, struct error *error) {
+    bool is_open = acceptance_is_open(acceptance);
     struct text_list faults = {0};
     FOR_EACH (check, acceptance->checks)
-        if (is_known_false(check->passed)) LIST_ADD(faults, check->finding);
-    return !faults.count || FAIL(error, STATUS_FAILED, "not accepted as %s: %s", acceptance->cpu,
-                                 text_list_join(faults, "; "));
+        if (is_known_false(check->passed))
+            LIST_ADD(faults, check->finding);
+        else if (is_open && !check->passed.is_known)
+            text_list_add(&faults, "%s could not be checked (%s)", check_names[check->name], check->finding);
+    return !faults.count || FAIL(error, is_open ? STATUS_UNABLE : STATUS_FAILED, "not accepted as %s: %s",
+                                 acceptance->cpu, text_list_join(faults, "; "));
 }
 
 static bool find_order(struct probe_options *options, struct cpu_catalogue catalogue, struct error *error) {
@@ -88,11 +93,17 @@ static bool find_order(struct probe_options *options, struct cpu_catalogue catal
     if (!options->expect)
         return !(config.sockets || config.channels || config.mts) ||
                FAIL(error, STATUS_BAD_INPUT, "--sockets, --channels and --mts need --expect CPU");
-    const struct cpu_spec *cpu = options->order.cpu = cpu_find(catalogue, options->expect, error);
+    const struct cpu_spec *cpu = options->order.cpu =
+        cpu_read(catalogue, options->expect, &options->order.config, error);
     if (!cpu) return false;
     if (cpu->channels && config.channels > cpu->channels)
         return FAIL(error, STATUS_BAD_INPUT, "--channels is for one socket, and the %s has %d",
                     options->expect, cpu->channels);
+    struct text_list corrections = {0};
+    config = options->order.config;
+    if (!config_settle(cpu, &config, &corrections, error)) return false;
+    FOR_EACH (correction, corrections) text_print(stderr, "moebench: %s", *correction);
+    if (options->order.config.mts) options->order.config.mts = config.mts;
     return !isnan(memory_peak_gbs(cpu, config)) ||
            FAIL(error, STATUS_BAD_INPUT,
                 "the catalogue does not give the memory of %s; give --channels and --mts", options->expect);

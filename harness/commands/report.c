@@ -1,6 +1,7 @@
 // `report` and `export`: saved records, rendered again.
 #include "reports/report.h"
 
+#include "analysis/evidence/evidence.h"
 #include "analysis/predict/predict.h"
 #include "harness/cli/cli.h"
 #include "harness/commands/advice.h"
@@ -65,7 +66,7 @@ bool report_command(int argc, char **argv, struct error *error) {
         {"format", 0, "NAME", "html, md, csv, or svg for the comparison's chart (default: as the file's name ends)", parse_choice, &format, .choices = format_names, .choice_count = COUNT_OF(format_names)},
         {"model", 'm', "MODEL", "The model to advise on (default: the records', or qwen3-30b-a3b:q4_k_m)", parse_text, .destination = &model},
         {"engine", 0, "NAME", "The engine you will deploy: llama.cpp (default), ik_llama.cpp, sglang or moebench",
-         parse_choice, &engine, .choices = engine_kind_names, .choice_count = ENGINE_KIND_COUNT},
+         parse_engine_kind, .destination = &engine},
         {"no-advice", 0, NULL, "Show the records alone: add no ranking, prediction or claim", parse_flag, .destination = &is_plain},
         {0},
     };
@@ -85,7 +86,7 @@ bool report_command(int argc, char **argv, struct error *error) {
     if (!out) out = kept_text("report.%s", format_names[format]);
 
     struct records records = {0};
-    if (!records_load_all(paths, &records, error) ||
+    if (!records_load_all(paths, &records, error) || !records_flag_ceilings(records, error) ||
         !(is_plain || add_advice(&records, model, engine < 0 ? NULL : engine_kind_names[engine], error)))
         return false;
     if (format == REPORT_CHART && !report_has_chart(records))
@@ -105,6 +106,11 @@ static bool export_csv(struct records records, struct error *error) {
     const struct record *first = *records.values;
     bool is_alone = records.count == 1, has_cells = false;
     FOR_EACH (record, records) has_cells |= record_has_cells(*record);
+    FOR_EACH (record, records)
+        if (has_cells && !record_has_cells(*record))
+            text_print(stderr, "moebench: left out %s: a record of `%s` has no cells%s", (*record)->path,
+                       record_kind_names[(*record)->kind],
+                       (*record)->advice || (*record)->claims || (*record)->cases ? "; export it alone" : "");
     if (has_cells)
         cells_write_csv(records, stdout);
     else if (is_alone && first->advice)
@@ -136,7 +142,7 @@ bool export_command(int argc, char **argv, struct error *error) {
                           .least_operands = 1};
     if (!options_parse(argc, argv, &usage, error)) return false;
     struct records records = {0};
-    if (!records_load_all(paths, &records, error)) return false;
+    if (!records_load_all(paths, &records, error) || !records_flag_ceilings(records, error)) return false;
     if (format == CSV) return export_csv(records, error);
     FOR_EACH (record, records) {
         if (record != records.values) putchar('\n');

@@ -1,5 +1,6 @@
 // The sections of a report, and the text of the two commands.
 #include "reports/advice/internal.h"
+#include "reports/run/run.h"
 
 static void write_advice(struct page *page, const struct record *record) {
     const struct advice *advice = record->advice;
@@ -15,10 +16,11 @@ static void write_advice(struct page *page, const struct record *record) {
     page_sentence(
         page, "p class=note",
         "Prefill is reading the prompt and decode is writing the answer, in tokens a second (tok/s); a token is about three quarters of a word. "
-        "Each is at its best thread count, and x8 means for each of 8 sequences. * is the shortlist, whose ranges overlap the first one's. "
+        "Each is at the best thread count that was tried or predicted, and x8 means for each of 8 sequences. * is the shortlist, whose ranges overlap the first one's. "
         "The column with moebench is prefill / decode on our own engine. " MARKS_KEY);
     for (int basis = 0; basis < BASIS_COUNT; basis++) ranking_write(page, advice, basis);
     unranked_write(page, advice);
+    set_aside_write(page, advice->set_aside);
     if (page->format != TABLE_TERMINAL) token_costs_write(page, advice);
     references_write(page, record, false, "GPUs and Macs, as published");
 }
@@ -30,6 +32,7 @@ static void write_costs(struct page *page, const struct advice *advice) {
         breakdown_write(page, &advice->candidates.values[index]);
     if (advice->candidates.count > MOST_LISTED)
         page_text(page, "p class=note", "The others are in the output of --json and --format csv.");
+    set_aside_write(page, advice->set_aside);
     page_sentence(page, "p class=note", MARKS_KEY);
 }
 

@@ -41,8 +41,10 @@ static void put_headroom(struct table *table, const struct candidate *candidate)
 static const char *caution_text(const struct candidate *candidate) {
     struct text_list cautions = {0};
     text_list_add_new(&cautions, "%s", candidate->reason);
-    for (int phase = 0; phase < PHASE_COUNT; phase++)
+    for (int phase = 0; phase < PHASE_COUNT; phase++) {
         if (*candidate->speeds[phase].extrapolation) text_list_add_new(&cautions, "extrapolated");
+        if (*candidate->speeds[phase].caution) text_list_add_new(&cautions, "may be faster");
+    }
     return text_list_join(cautions, "; ");
 }
 
@@ -131,6 +133,13 @@ static void put_estimate_row(struct table *table, const char *heading, struct es
     TABLE_PUT(table, range_text(estimate, unit), "");
 }
 
+static void put_speed_row(struct table *table, const char *heading, const struct speed *speed) {
+    TABLE_PUT(table, heading);
+    TABLE_PUT_ESTIMATE(table, speed->tok_s, number_text);
+    TABLE_PUT(table, range_text(speed->tok_s, number_text),
+              speed->threads ? counted(speed->threads, "thread") : "");
+}
+
 static void put_figure_row(struct table *table, const char *heading, struct figure figure, unit_text *unit) {
     TABLE_PUT(table, heading);
     TABLE_PUT_FIGURE(table, figure, unit);
@@ -167,9 +176,8 @@ void breakdown_write(struct page *page, const struct candidate *candidate) {
     TABLE_COLUMNS(&table, ALIGN_RIGHT, "value", "range");
     TABLE_COLUMNS(&table, ALIGN_LEFT, "from");
     const char *together = candidate->parallel > 1 ? kept_text(", %d sequences", candidate->parallel) : "";
-    put_estimate_row(&table, "prefill tok/s", candidate->speeds[PHASE_PREFILL].tok_s, number_text);
-    put_estimate_row(&table, kept_text("decode tok/s%s", together), candidate->speeds[PHASE_DECODE].tok_s,
-                     number_text);
+    put_speed_row(&table, "prefill tok/s", &candidate->speeds[PHASE_PREFILL]);
+    put_speed_row(&table, kept_text("decode tok/s%s", together), &candidate->speeds[PHASE_DECODE]);
     if (candidate->basis == BASIS_RENT)
         put_figure_row(&table, "hourly rate", candidate->hourly, price_text);
     else

@@ -81,6 +81,11 @@ void advice_put_figures(struct table *table, const struct record *record) {
     put_candidates(table, record->kind == RECORD_COST ? "cost" : "ranking", advice->candidates,
                    record->command);
     put_candidates(table, "models", advice->models, record->command);
+    FOR_EACH (entry, advice->set_aside)
+        figures_put_text(table,
+                         (struct figure_row){"set aside", entry->machine, entry->model, entry->engine, "",
+                                             entry->reason, entry->record},
+                         "objection", objection_names[entry->objection]);
     FOR_EACH (compared, advice->comparison) figures_put_cells(table, *compared);
     FOR_EACH (entry, advice->references) {
         put_published(table, entry, "prefill_tok_s", entry->prefill_tok_s);

@@ -22,6 +22,8 @@ static const char *reason_text(const struct candidate *candidate) {
         [OVER_BUDGET_IN_RENT] = "over the budget in a lifetime's rent"};
     if (candidate->shortfall == LACKS_MEMORY)
         return kept_text("needs %.1f GiB of memory", candidate->needed_bytes / GIB);
+    if (candidate->shortfall == UNKNOWN_PRICE && candidate->lacks_memory_price)
+        return "the price of memory this fast is not known; give --memory-price";
     const char *certainty = candidate->standing == STANDING_LIKELY ? "may be "
                             : candidate->standing == STANDING_MISSES && !candidate->is_shortfall_sure
                                 ? "probably "
@@ -29,15 +31,24 @@ static const char *reason_text(const struct candidate *candidate) {
     return kept_text("%s%s", certainty, reasons[candidate->shortfall]);
 }
 
-// An engine's warning is in its own words already.
+// Our own engine's warnings are of kernels that are new, or of its pages.
 static void explain_speed(struct speed *speed) {
-    static const char *const cautions[] = {
-        [DOUBT_CUT_SHORT] = "the model was cut short",
-        [DOUBT_DISTURBED] = "other work or paging disturbed the measurement",
-        [DOUBT_SKEWED_ROUTING] = "the routing was skewed on purpose",
-        [DOUBT_OTHER_PROMPT] = "prefill was measured with another prompt length",
-        [DOUBT_ENGINE_WARNING] = NULL};
-    if (cautions[speed->doubt]) speed->caution = cautions[speed->doubt];
+    if (!speed->contender) return;
+    const struct engine_facts *engine = &speed->contender->engine;
+    struct text_list said = {0};
+    text_list_add_new(&said, "%s", objection_texts[speed->doubt]);
+    if (speed->most_threads && speed->most_threads < speed->cores)
+        text_list_add(&said, "at most %s tried, on %d cores", counted(speed->most_threads, "thread"),
+                      speed->cores);
+    if (speed->ran_slower_isa)
+        text_list_add(&said, "it ran the %s kernels, and this CPU has faster ones", engine->isa);
+    if (speed->had_other_load) LIST_ADD(said, "other programs were busy when its run began (other_load)");
+    if (!engine_is_ours(engine) && speed->doubt != OBJECTION_SLOW_BUILD)
+        FOR_EACH (warning, engine->warnings) {
+            size_t length = strlen(*warning);
+            text_list_add(&said, "%.*s", (int)(length - (length && (*warning)[length - 1] == '.')), *warning);
+        }
+    speed->caution = text_list_join(said, "; ");
 }
 
 static void explain_candidate(struct candidate *candidate) {
@@ -261,7 +272,16 @@ struct text_list advice_findings(const struct advice *advice) {
             "Buying pays if the machine has work for more than about %s of its life; below that, rent by the hour. Space and staff are not counted.",
             percent_text(share));
     if (bought || rented) explain_headroom(&said, bought ? bought : rented);
-    if (advice->shortened_models.count)
+    FOR_EACH (candidate, advice->candidates)
+        for (int phase = 0; phase < PHASE_COUNT; phase++)
+            if (*candidate->speeds[phase].caution)
+                text_list_add_new(&said, "%s may be faster than it was measured: %s.", candidate->name,
+                                  candidate->speeds[phase].caution);
+    if (advice->set_aside.count)
+        text_list_add(
+            &said,
+            "Some of the records' speeds are not used as evidence; they are listed below, each with its reason.");
+    else if (advice->shortened_models.count) // as records of 0.1.0 have it
         text_list_add(&said, "Not used as evidence, for they did not run whole: %s.",
                       text_list_join(advice->shortened_models, "; "));
     return said;

@@ -189,7 +189,8 @@ static struct text_list differences_of(const struct claim *claim, const struct r
            *run->engine ? kept_text("%s, not %.40s", cell->engine, run->engine)
                         : "the claim does not state its engine");
     SAY_IF(all & DIFFERS_IN_BUILD, &said, "a build that lacks this CPU's instructions");
-    SAY_IF(all & DIFFERS_IN_QUIET, &said, "the run did not have its CPUs to itself");
+    SAY_IF(all & DIFFERS_IN_EVIDENCE, &said, "the run is no evidence, since %s",
+           objection_texts[found->objection]);
     SAY_IF(all & DIFFERS_IN_CPU, &said, "%s, not %.60s", found->machine->cpu,
            *run->cpu ? run->cpu : "a stated CPU");
     SAY_IF(all & DIFFERS_IN_SOCKETS, &said, "%d sockets, not %d", found->machine->sockets, claimed->sockets);

@@ -7,6 +7,10 @@ enum { MOST_PLOTS = 4, MOST_OUTLIERS_SHOWN = 4 };
 void fleet_explain(struct record *record) {
     FOR_EACH (node, record->fleet->nodes) {
         if (node->status == NODE_UNMATCHED) node->reason = "no other node has the same CPU and measurements";
+        if (node->status == NODE_INCONCLUSIVE)
+            node->reason = *node->reason ? kept_text("the order could not be checked: %s", node->reason)
+                           : node->set_aside.count ? "measure it again"
+                                                   : "the other nodes' figures were set aside";
         if (node->status == NODE_INCOMPLETE)
             node->reason = node->is_unfinished ? "its measurement has not finished"
                                                : "it lacks figures that most nodes have";
@@ -19,9 +23,12 @@ static const char *summary(const struct fleet *fleet) {
     if (fleet->verdict == FLEET_FAULTS)
         return kept_text("Nodes that need attention: %d of %d.", fleet->nodes.count - sound,
                          fleet->nodes.count);
+    if (fleet->verdict == FLEET_INCONCLUSIVE)
+        return kept_text("No fault shows, but %d of %d nodes could not be judged in full.",
+                         fleet->nodes.count - sound, fleet->nodes.count);
     if (fleet->verdict == FLEET_UNEVEN)
         return kept_text("The %d nodes differ too much on the figures marked uneven for one to stand out.",
-                         sound);
+                         fleet->nodes.count);
     return kept_text("The %d nodes are alike: none is clearly more than %g%% below the typical rate.", sound,
                      fleet->tolerance_percent);
 }
@@ -38,6 +45,10 @@ static struct text_list node_findings(const struct fleet_node *node) {
     }
     if (shown < node->outliers.count)
         text_list_add(&findings, "and on %d more figures", node->outliers.count - shown);
+    FOR_EACH (entry, node->set_aside)
+        text_list_add(&findings, "set aside, %s of %s: %s",
+                      entry->cells ? counted(entry->cells, "cell") : "the probe", entry->record,
+                      entry->reason);
     FOR_EACH (fact, node->differences)
         text_list_add(&findings, "%s: %s, where most have %s", fact->name, fact->text, fact->other);
     if (node->probes > 1)

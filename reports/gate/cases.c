@@ -38,6 +38,11 @@ static const char *summary_of(const struct cases *cases) {
     if (cases->verdict == CASE_OK) return "Every kernel that ran agrees with the scalar reference";
     if (cases->verdict == CASE_SAME)
         return kept_text("Every case compared rules out a slowdown of %s", resolution_text(cases));
+    for (int side = 0; side < SIDE_COUNT && cases->verdict == CASE_INCONCLUSIVE; side++)
+        if (cases->sides[side].is_unfinished)
+            return kept_text("The %s's run did not finish; the same command with --resume completes it",
+                             side_names[side]);
+    if (!cases_count(cases, cases->verdict)) return "No case has a time on both sides";
     struct text_list named = {0};
     FOR_EACH (result, cases->results)
         if (result->verdict == cases->verdict && named.count < MOST_NAMED)
@@ -72,9 +77,16 @@ static struct text_list cautions_of(const struct record *record) {
             notes,
             "The records are of a VM, whose host can change its speed between runs by more than either shows: confirm a change with `moebench gate`.");
     if (!text_is_empty(head->warning)) LIST_ADD(notes, head->warning);
+    for (int side = 0; side < SIDE_COUNT; side++)
+        if (cases->sides[side].had_other_load)
+            text_list_add(&notes,
+                          "Warning (other_load): other programs were using the CPUs when the %s began.",
+                          side_names[side]);
+    bool is_noise = false;
+    FOR_EACH (result, cases->results) is_noise |= result->verdict == CASE_INCONCLUSIVE && !*result->reason;
     int lone = cases_count(cases, CASE_BASE_ONLY) + cases_count(cases, CASE_HEAD_ONLY);
     if (lone) text_list_add(&notes, "Cases on one side alone, and so not compared: %d.", lone);
-    if (cases->verdict == CASE_INCONCLUSIVE)
+    if (cases->verdict == CASE_INCONCLUSIVE && (is_noise || record->kind == RECORD_GATE))
         LIST_ADD(notes,
                  record->kind == RECORD_GATE
                      ? "A longer --budget, fewer --cases or a wider --resolution may settle it."

@@ -45,8 +45,15 @@ static const char *bandwidth_finding(const struct check_result *result, struct m
 
 static const char *why_unjudged(const struct check_result *result, const struct machine *machine) {
     if (result->cause == CAUSE_NO_VECTOR_KERNELS) return "this build has no vector kernels for the CPU";
+    if (result->cause == CAUSE_SOCKETS_UNSTATED)
+        return kept_text(
+            "%d of %d memory slots are empty, as they would be beside an empty socket; give --sockets",
+            machine->dimms.slots - machine->dimms.filled, machine->dimms.slots);
+    if (result->kind == CHECK_CPU) return "the catalogue gives no name to match";
     if (result->cause == CAUSE_NOT_READABLE)
-        return result->kind == CHECK_CHANNELS ? machine->dimms.reason : "the modules' speed cannot be read";
+        return result->kind != CHECK_CHANNELS ? "the modules' speed cannot be read"
+               : *machine->dimms.reason       ? machine->dimms.reason
+                                              : "the modules cannot be read";
     return result->kind == CHECK_CHANNELS     ? "the catalogue gives no channel count; give --channels"
            : result->kind == CHECK_DIMM_SPEED ? "the catalogue gives no speed; give --mts"
                                               : "the catalogue gives no int8 rate";
@@ -65,6 +72,7 @@ static const char *finding(const struct check_result *result, const struct machi
                                                 : "the CPU calls itself \"%s\", which is not the %s",
                          machine->cpu, order.cpu->name);
     case CHECK_CORES: return kept_text("%.0f of %.0f cores%s", found, due, cause);
+    case CHECK_SOCKETS: return kept_text("%.0f sockets for %.0f ordered", found, due);
     case CHECK_CHANNELS: return kept_text("%.0f modules for %.0f channels%s", found, due, cause);
     case CHECK_DIMM_SPEED: return kept_text("%.0f MT/s for %.0f ordered%s", found, due, cause);
     case CHECK_ARITHMETIC:
@@ -80,7 +88,7 @@ struct acceptance acceptance_explain(const struct machine *machine, struct purch
     struct acceptance acceptance = {.cpu = order.cpu->name, .passed = true};
     FOR_EACH (result, results) {
         LIST_ADD(acceptance.checks, {result->kind, result->passed, finding(result, machine, order)});
-        acceptance.passed &= !is_known_false(result->passed);
+        acceptance.passed &= !is_known_false(result->passed) && !check_is_open(result);
     }
     return acceptance;
 }

@@ -91,6 +91,10 @@ static void write_acceptance(struct page *page, const struct acceptance *accepta
         made += check->passed.is_true;
     }
     write_table(page, "Acceptance", &table);
+    if (acceptance_is_open(acceptance))
+        page_text(page, "p",
+                  "Not accepted as %s: no check failed, but part of the order could not be checked.",
+                  acceptance->cpu);
     if (acceptance->passed)
         page_text(page, "p", "Accepted as %s, on %d of %d checks%s.", acceptance->cpu, made, count,
                   made < count ? "; a fault in the others would not show" : "");

@@ -1,4 +1,5 @@
 // One record as a whole: as text, or as an article of the report.
+#include "analysis/evidence/evidence.h"
 #include "reports/probe/probe.h"
 #include "reports/run/run.h"
 
@@ -33,7 +34,8 @@ void sweep_write_text(const struct record *record, enum table_format format, FIL
     struct text_list notes = record_cautions(record);
     for (int phase = 0; phase < PHASE_COUNT && record->sweep.contenders.count == 1; phase++) {
         const struct cell *cell = headline_cell(record, 0, phase);
-        if (cell && *cell->diagnosis) text_list_add(&notes, "%s: %s", key_text(cell->key), cell->diagnosis);
+        if (cell && *cell_diagnosis(record, cell))
+            text_list_add(&notes, "%s: %s", key_text(cell->key), cell->diagnosis);
     }
     text_list_extend(&notes, record_findings(record));
     FOR_EACH (note, notes) write_between(note == notes.values ? "\n- " : "- ", *note, "\n", format, file);
@@ -47,7 +49,9 @@ static void write_headline(struct page *page, const struct record *record, const
     page_text(page, "strong", "%s tok/s", estimate_text(cell->tok_s, number_text));
     page_text(page, "div class=note", "%s, %s %s to %s", source_names[cell->tok_s.source], range_name(record),
               number_text(cell->tok_s.low), number_text(cell->tok_s.high));
-    page_sentence(page, "p", cell->diagnosis);
+    page_sentence(page, "p", cell_diagnosis(record, cell));
+    if (cell_objection(record, cell))
+        page_text(page, "p", "No evidence: %s.", objection_texts[cell_objection(record, cell)]);
     page_markup(page, "</div>\n");
 }
 
@@ -137,7 +141,8 @@ static void put_overview_row(struct table *table, const struct record *record, i
     for (int phase = 0; phase < PHASE_COUNT; phase++) {
         const struct cell *cell = headline_cell(record, index, phase);
         if (cell) TABLE_PUT_ESTIMATE(table, cell->tok_s, number_text);
-        table_put_all(table, cell ? TEXTS(key_text(cell->key)) : TEXTS("", ""));
+        const char *mark = cell && cell_objection(record, cell) ? " (no evidence)" : "";
+        table_put_all(table, cell ? TEXTS(kept_text("%s%s", key_text(cell->key), mark)) : TEXTS("", ""));
     }
 }
 

@@ -1,4 +1,5 @@
 // A record's cells as tables.
+#include "analysis/evidence/evidence.h"
 #include "reports/run/run.h"
 
 const char *fold_text(struct fold fold) {
@@ -112,16 +113,26 @@ static const struct csv_column cell_columns[] = {
     CSV_COLUMN(cell, "bound", bound), CSV_COLUMN(cell, "flags", flags), {0}};
 // clang-format on
 
+static const char *warned_settings(const struct record *record) {
+    struct text_list names = {0};
+    FOR_EACH (setting, record->settings)
+        if (*setting->problem) LIST_ADD(names, setting->name);
+    return text_list_join(names, " ");
+}
+
 void cells_write_csv(struct records records, FILE *file) {
     struct table table = {0};
     csv_headings(&table, record_columns);
     csv_headings(&table, contender_columns);
     csv_headings(&table, cell_columns);
+    TABLE_COLUMNS(&table, ALIGN_LEFT, "objection", "warnings");
     FOR_EACH (record, records)
         FOR_EACH (cell, (*record)->sweep.cells) {
             csv_put(&table, record_columns, &record_schema, *record);
             csv_put(&table, contender_columns, &contender_schema, cell_contender(*record, cell));
             csv_put(&table, cell_columns, &cell_schema, cell);
+            enum objection objection = cell_is_ok(cell) ? cell_objection(*record, cell) : OBJECTION_NONE;
+            TABLE_PUT(&table, objection ? objection_names[objection] : "", warned_settings(*record));
         }
     table_write(&table, TABLE_CSV, file);
 }

@@ -57,10 +57,16 @@ static void caution_of_cell(struct text_list *notes, const struct record *record
         [FLAG_ONE_SAMPLE] = "the range is assumed, not measured; use -r 3 or more",
         [FLAG_REMOTE_WEIGHTS] =
             "over a tenth of the weights came from another memory node; give this thread count a run of its own",
+        [FLAG_ABOVE_CEILING] =
+            "no software could be this fast with that model on that CPU, so it is no evidence",
     };
     if (!cell_is_ok(cell))
         note_on(notes, record, cell->key.contender,
                 kept_text("%s: %s", cell->status == CELL_FAILED ? "Failed" : "Skipped", cell->reason));
+    enum objection objection = cell_objection(record, cell);
+    if (objection == OBJECTION_GPU || objection == OBJECTION_FEWER_EXPERTS)
+        note_on(notes, record, cell->key.contender,
+                kept_text("No evidence: %s.", objection_texts[objection]));
     for (int flag = 0; flag < FLAG_COUNT; flag++)
         if (cell_has(cell, flag))
             text_list_add_new(notes, "Flag %s: %s.", cell_flag_names[flag], meanings[flag]);
@@ -73,6 +79,8 @@ struct text_list record_cautions(const struct record *record) {
         LIST_ADD(notes, "This run did not finish. The same command with --resume completes it.");
     if (record->machine.simulated_topology)
         LIST_ADD(notes, "The topology was simulated and no thread was pinned: these figures mean nothing.");
+    if (record_had_other_load(record))
+        LIST_ADD(notes, "Warning (other_load): other programs were using these CPUs when it began.");
     if (*numa && !text_equals(numa, "split"))
         text_list_add(&notes,
                       "--numa %s: moebench's weights were not split by memory node, as they are by default.",
@@ -85,6 +93,7 @@ struct text_list record_cautions(const struct record *record) {
 }
 
 static bool is_better_headline(const struct cell *cell, const struct cell *best) {
+    if (!flags_objection(cell) != !flags_objection(best)) return !flags_objection(cell);
     if (cell->key.parallel != best->key.parallel) return cell->key.parallel < best->key.parallel;
     return cell->key.depth != best->key.depth ? cell->key.depth < best->key.depth
                                               : cell->tok_s.median > best->tok_s.median;
@@ -97,6 +106,29 @@ const struct cell *headline_cell(const struct record *record, int contender, enu
             (!best || is_better_headline(cell, best)))
             best = cell;
     return best;
+}
+
+const char *cell_diagnosis(const struct record *record, const struct cell *cell) {
+    enum objection objection = cell_objection(record, cell);
+    return objection && objection != OBJECTION_SIMULATED ? "" : cell->diagnosis;
+}
+
+void set_aside_write(struct page *page, struct set_asides list) {
+    enum { MOST_ROWS = 50 };
+    if (!list.count) return;
+    struct table table = {0};
+    TABLE_COLUMNS(&table, ALIGN_LEFT, "record", "machine", "model", "engine");
+    TABLE_COLUMNS(&table, ALIGN_RIGHT, "cells");
+    TABLE_COLUMNS(&table, ALIGN_LEFT, "why");
+    FOR_EACH (entry, list)
+        if (entry - list.values < MOST_ROWS)
+            TABLE_PUT(&table, entry->record, entry->machine, entry->model, entry->engine,
+                      entry->cells ? kept_text("%d", entry->cells) : "", entry->reason);
+    page_text(page, "h3", "Not used as evidence");
+    page_table(page, &table);
+    if (list.count > MOST_ROWS)
+        page_text(page, "p class=note", "%d more are in the output of --json or --format csv.",
+                  list.count - MOST_ROWS);
 }
 
 const char *scaling_summary(const struct scaling *scaling) {
@@ -156,7 +188,7 @@ struct text_list record_findings(const struct record *record) {
         FOR_EACH (cell, *group) {
             const struct cell *without = cell_without_smt(*group, *cell);
             if (without) note_on(&notes, record, without->key.contender, smt_sentence(*cell, without));
-            if ((*cell)->prompt_cache.cold_seconds.source)
+            if ((*cell)->prompt_cache.cold_seconds.source && !flags_objection(*cell))
                 note_on(&notes, record, (*cell)->key.contender, prompt_cache_sentence(*cell));
         }
     struct capacities capacities =

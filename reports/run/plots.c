@@ -158,7 +158,7 @@ void diagnosis_section(struct page *page, const struct record *record) {
     for (int phase = 0; phase < PHASE_COUNT; phase++)
         for (int contender = 0; contender < record->sweep.contenders.count; contender++) {
             const struct cell *cell = headline_cell(record, contender, phase);
-            if (cell && cell->operators.count && LIST_ADD(explained, cell)) break;
+            if (cell && cell->operators.count && !cell_is_disturbed(cell) && LIST_ADD(explained, cell)) break;
         }
     page_begin_figures(page);
     FOR_EACH (cell, explained) draw_roofline(page, *cell);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "reports/render/render.h"
-#include "results/record/record.h"
+#include "results/kinds/evidence.h"
 
 // The table of cells with its key, cautions and findings, for a terminal or Markdown.
 void sweep_write_text(const struct record *record, enum table_format format, FILE *file);
@@ -33,7 +33,14 @@ struct text_list record_findings(const struct record *record);
 // What the columns mean, and where their numbers come from.
 struct text_list record_key(const struct record *record);
 
-// The fastest cell of the phase for the fewest sequences at the least depth; NULL where there is none.
+const char *cell_diagnosis(const struct record *record,
+                           const struct cell *cell); // "" where it is no evidence
+
+// A table of what was not used as evidence, with each reason; nothing for an empty list.
+void set_aside_write(struct page *page, struct set_asides list);
+
+// The fastest undisturbed cell of the phase for the fewest sequences at the least depth; else a disturbed
+// one, or NULL.
 const struct cell *headline_cell(const struct record *record, int contender, enum phase phase);
 
 static const char *const phase_titles[PHASE_COUNT] = {"Prefill", "Decode"};

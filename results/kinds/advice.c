@@ -126,7 +126,8 @@ SCHEMA_AS(inner_record, inner_record, (.settle = settle_inner_record), FIELD_POI
     FIELD(advice, kv, ALWAYS), \
     FIELD_STRUCT(advice, targets, targets, REQUIRED), \
     FIELD_STRUCT(advice, assumptions, assumptions, REQUIRED), \
-    FIELD_LIST(advice, candidates, candidate, REQUIRED)
+    FIELD_LIST(advice, candidates, candidate, REQUIRED), \
+    FIELD_LIST(advice, set_aside, set_aside, ALWAYS)
 
 SCHEMA_AS(costs, advice, (), COST_FIELDS);
 

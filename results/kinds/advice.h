@@ -1,7 +1,7 @@
 // The body of the records of `advise` and `cost`. docs/advise.md describes the fields.
 #pragma once
 
-#include "results/record/record.h"
+#include "results/kinds/evidence.h"
 
 static const double HOURS_A_YEAR = 8760, GIB = 1 << 30;
 
@@ -80,7 +80,12 @@ struct speed {
     int threads;
     bool folded;
     const char *command; // that repeats it
-    enum doubt doubt;    // not written: `caution` words it
+
+    // Of a measurement. They are not written: `caution` words them.
+    const struct contender *contender;
+    enum objection doubt;
+    int most_threads, cores; // that were tried, and that the machine has; 0 where they are not known
+    bool ran_slower_isa, had_other_load;
 };
 
 // One machine's speed, memory and cost for one model on one engine. Start it as BLANK(candidate).
@@ -112,6 +117,7 @@ struct candidate {
     // Not written. `reason` words the first two.
     enum shortfall shortfall;
     bool is_shortfall_sure; // over its whole range
+    bool lacks_memory_price;
     const struct offer *offer;
 };
 
@@ -156,6 +162,7 @@ struct advice {
     struct targets targets;
     struct assumptions assumptions;
     struct candidates candidates; // those to buy, then those to rent, each in the order of its ranking
+    struct set_asides set_aside;
 
     // Of `advise` alone.
     struct advised_model {

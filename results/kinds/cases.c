@@ -45,6 +45,7 @@ static void clear_cases(void *value) {
     FIELD_ENUM(case_result, ceiling, kernel_limit_names, OPTIONAL)
 
 #define CHANGE_FIELDS \
+    FIELD_ENUM(case_result, objection, objection_names, OPTIONAL), \
     FIELD_ENUM(case_result, per, time_unit_names, OPTIONAL), \
     FIELD_EACH_STRUCT(case_result, side_seconds, estimate, side_seconds_keys, FLATTEN), \
     FIELD_STRUCT(case_result, time_ratio, estimate, OPTIONAL), \
@@ -113,6 +114,8 @@ SCHEMA_AS(gate_body, cases, (),
 
 SCHEMA_AS(compare_side, side_facts, (),
     FIELD(side_facts, is_virtual, REQUIRED, .key = "virtual"),
+    FIELD(side_facts, is_unfinished, OPTIONAL, .key = "unfinished"),
+    FIELD(side_facts, had_other_load, OPTIONAL, .key = "other_load"),
     FIELD_ENUM(side_facts, kind, record_kind_names, REQUIRED),
     FIELD(side_facts, started, ALWAYS),
     FIELD(side_facts, label, ALWAYS),

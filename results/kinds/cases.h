@@ -1,7 +1,7 @@
 // The body of a record of `kernels`, `gate` or `compare`: named cases, each with its times and a verdict.
 #pragma once
 
-#include "results/record/record.h"
+#include "results/kinds/evidence.h"
 
 enum { BASE, HEAD, SIDE_COUNT }; // the build or record compared with, and the one under test
 
@@ -48,6 +48,7 @@ struct case_result {
     enum kernel_limit ceiling;
 
     // Of `gate` and `compare`.
+    enum objection objection; // to either side's time
     enum time_unit per;
     struct estimate side_seconds[SIDE_COUNT], time_ratio;
     double detectable_percent;
@@ -67,7 +68,7 @@ struct side_facts {
     // Of a compared record.
     enum record_kind kind;
     const char *started, *label, *revision;
-    bool is_virtual;
+    bool is_virtual, is_unfinished, had_other_load;
 };
 
 struct cases {

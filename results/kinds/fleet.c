@@ -1,8 +1,9 @@
 #include "results/kinds/fleet.h"
 
-static const char *const fleet_verdict_names[FLEET_VERDICT_COUNT] = {"even", "uneven", "faults"};
-const char *const node_status_names[NODE_STATUS_COUNT] = {"ok",         "outlier", "unmatched",
-                                                          "incomplete", "failed",  "timed_out"};
+static const char *const fleet_verdict_names[FLEET_VERDICT_COUNT] = {"even", "uneven", "faults",
+                                                                     "inconclusive"};
+const char *const node_status_names[NODE_STATUS_COUNT] = {"ok",     "outlier",   "unmatched",   "incomplete",
+                                                          "failed", "timed_out", "inconclusive"};
 const char *const fleet_unit_names[FLEET_UNIT_COUNT] = {"GB/s", "GOPS", "tok/s", "ns"};
 const char *const job_state_names[JOB_STATE_COUNT] = {"submitted", "done", "failed", "timed_out"};
 
@@ -25,6 +26,7 @@ SCHEMA(fleet_node,
     FIELD(fleet_node, probes, ALWAYS),
     FIELD_LIST(fleet_node, outliers, outlier, REQUIRED),
     FIELD_LIST(fleet_node, differences, fact, ALWAYS),
+    FIELD_LIST(fleet_node, set_aside, set_aside, OPTIONAL),
     FIELD_ENUM(fleet_node, status, node_status_names, REQUIRED),
     FIELD(fleet_node, reason, OPTIONAL));
 

@@ -1,9 +1,9 @@
 // The bodies of the records of `moebench fleet`: the fleet's own, and one for each node's job.
 #pragma once
 
-#include "results/record/record.h"
+#include "results/kinds/evidence.h"
 
-enum fleet_verdict { FLEET_EVEN, FLEET_UNEVEN, FLEET_FAULTS, FLEET_VERDICT_COUNT };
+enum fleet_verdict { FLEET_EVEN, FLEET_UNEVEN, FLEET_FAULTS, FLEET_INCONCLUSIVE, FLEET_VERDICT_COUNT };
 
 enum node_status {
     NODE_OK,
@@ -12,6 +12,7 @@ enum node_status {
     NODE_INCOMPLETE,
     NODE_FAILED,
     NODE_TIMED_OUT,
+    NODE_INCONCLUSIVE, // no fault shows, but figures were set aside or its acceptance was left open
     NODE_STATUS_COUNT,
 };
 
@@ -33,6 +34,7 @@ struct fleet_node {
     int probes;
     LIST(struct outlier) outliers;
     struct facts differences; // each with the node's value, and that of most nodes
+    struct set_asides set_aside;
     enum node_status status;
     const char *reason;
     bool is_unfinished; // its measurement, which is one way to be incomplete; it is not written

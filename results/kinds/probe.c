@@ -1,7 +1,13 @@
 #include "results/kinds/probe.h"
 
-const char *const check_names[CHECK_KIND_COUNT] = {"cpu",       "cores", "channels",   "dimm_speed",
-                                                   "bandwidth", "nodes", "l3_domains", "arithmetic"};
+const char *const check_names[CHECK_KIND_COUNT] = {
+    "cpu", "cores", "channels", "dimm_speed", "bandwidth", "nodes", "l3_domains", "arithmetic", "sockets"};
+
+bool acceptance_is_open(const struct acceptance *acceptance) {
+    FOR_EACH (check, acceptance->checks)
+        if (is_known_false(check->passed)) return false;
+    return acceptance->checks.count && !acceptance->passed;
+}
 
 // clang-format off
 SCHEMA(theoretical,

@@ -19,6 +19,7 @@ enum check_kind {
     CHECK_NODES,
     CHECK_L3_DOMAINS,
     CHECK_ARITHMETIC,
+    CHECK_SOCKETS,
     CHECK_KIND_COUNT,
 };
 
@@ -33,9 +34,12 @@ struct acceptance_check {
 // Whether a delivered machine is the one that was ordered. It has no checks where nothing was expected.
 struct acceptance {
     const char *cpu;
-    bool passed;
+    bool passed; // nothing failed, and all that was ordered could be checked
     LIST(struct acceptance_check) checks;
 };
+
+// Whether it did not pass, though no check failed.
+bool acceptance_is_open(const struct acceptance *acceptance);
 
 struct probe {
     const char *placement;

@@ -4,8 +4,8 @@
 enum { MOST = 1 << 30 }; // of a count of tokens, threads or sequences
 
 const char *const cell_status_names[CELL_STATUS_COUNT] = {"ok", "skipped", "failed"};
-const char *const cell_flag_names[FLAG_COUNT] = {"drift", "page_faults", "throttled",     "contended",
-                                                 "noisy", "one_sample",  "remote_weights"};
+const char *const cell_flag_names[FLAG_COUNT] = {"drift", "page_faults", "throttled",      "contended",
+                                                 "noisy", "one_sample",  "remote_weights", "above_ceiling"};
 const char *const bound_names[BOUND_COUNT] = {NULL, "memory", "compute", "coordination", "engine"};
 const char *const counter_names[COUNTER_COUNT] = {
     "l3_hit_rate",   "dram_gbs",         "vector_utilization",     "amx_utilization",

@@ -135,6 +135,7 @@ enum cell_flag { // a bit of `flags`
     FLAG_NOISY,
     FLAG_ONE_SAMPLE,
     FLAG_REMOTE_WEIGHTS,
+    FLAG_ABOVE_CEILING,
     FLAG_COUNT,
 };
 
@@ -244,16 +245,6 @@ static inline bool cell_is_disturbed(const struct cell *cell) {
     return cell_has(cell, FLAG_CONTENDED) || cell_has(cell, FLAG_THROTTLED) ||
            cell_has(cell, FLAG_PAGE_FAULTS);
 }
-
-// Why a cell is weak evidence of a speed.
-enum doubt {
-    DOUBT_NONE,
-    DOUBT_CUT_SHORT,
-    DOUBT_DISTURBED,
-    DOUBT_SKEWED_ROUTING,
-    DOUBT_OTHER_PROMPT,
-    DOUBT_ENGINE_WARNING, // the first of its contender's
-};
 
 // The ok cells, in sets whose members differ only in `dimensions`. Both keep the order of `cells`.
 struct cell_groups {

@@ -24,12 +24,15 @@ static int count_set(const struct engine_facts *engine, const char *setting_name
     return count >= 1 ? (int)fmin(count, 1e6) : 0;
 }
 
-// Release 0.1.0 told of a GPU and of fewer experts only in a warning, an import's settings or the flags.
+// Release 0.1.0 told of a GPU, fewer experts and a slow build only in warnings, an import's settings or
+// flags.
 static bool settle_contender(void *value, struct error *error) {
     (void)error;
     struct contender *contender = value;
-    const struct engine_facts *engine = &contender->engine;
+    struct engine_facts *engine = &contender->engine;
     if (!contender->experts_used) contender->experts_used = count_set(engine, "ser", "-ser");
+    FOR_EACH (warning, engine->warnings)
+        engine->lacks_instructions |= strstr(*warning, "built without instructions") != NULL;
     if (contender->uses_gpu.is_known) return true;
     // A build for the CPU alone prints a count of GPU layers too, but beside its backends.
     bool names_backends = LIST_NAMED(engine->settings, "backends") || LIST_NAMED(engine->settings, "cuda");

@@ -138,7 +138,7 @@ static void evidence_is_interpolated_but_never_stretched(void **state) {
     question.model = record->sweep.contenders.values->model.id;
     assert_true(isnan(evidence_find(records, question).tok_s.median));
     question.is_strict = false;
-    assert_int_equal(evidence_find(records, question).doubt, DOUBT_CUT_SHORT);
+    assert_int_equal(evidence_find(records, question).doubt, OBJECTION_CUT_SHORT);
 }
 
 int main(void) {

@@ -117,7 +117,7 @@ static void add_successor(struct records *records, const struct record *record) 
     comparison->cases->margin_percent = 1;
     comparison->cases->resolution_percent = 10;
     comparison->cases->run_noise_percent = 2;
-    records_compare(record, later, comparison);
+    records_compare(record, later, false, comparison);
     cases_explain(comparison);
     LIST_ADD(*records, comparison);
 }

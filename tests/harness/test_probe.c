@@ -55,7 +55,30 @@ static void the_ordered_server_is_accepted(void **state) {
     assert_near(field_number(record, "theoretical.share"), 520 / 614.4, 1e-4);
     json_decref(record);
     assert_succeeded(MOEBENCH("probe", "--machine", save_probe((struct server){200, 60, 17000, 16, 6, 4800}),
-                              "--expect", "epyc-9175f", "--channels", "6", "--mts", "4800"));
+                              "--expect", "1x epyc-9175f", "--channels", "6", "--mts", "4800"));
+}
+
+static void an_order_that_could_not_be_checked_is_not_accepted(void **state) {
+    (void)state;
+    const char *unread = save_probe((struct server){430, 60, 17000, 16, 0, 0});
+    struct outcome outcome = MOEBENCH("probe", "--machine", unread, "--expect", "epyc-9175f", "--json");
+    assert_int_equal(outcome.status, STATUS_UNABLE);
+    assert_contains(outcome.err, "channels could not be checked (run as root)");
+    assert_contains(outcome.out, "\"passed\": false");
+}
+
+static void an_empty_socket_does_not_pass(void **state) {
+    (void)state;
+    struct record *record = record_load(save_probe(AS_ORDERED), &(struct error){0});
+    record->machine.dimms.slots = 24;
+    const char *path = save(record);
+    struct outcome unstated = MOEBENCH("probe", "--machine", path, "--expect", "epyc-9175f");
+    assert_int_equal(unstated.status, STATUS_UNABLE);
+    assert_contains(unstated.err, "give --sockets");
+    assert_succeeded(MOEBENCH("probe", "--machine", path, "--expect", "epyc-9175f", "--sockets", "1"));
+    struct outcome two = MOEBENCH("probe", "--machine", path, "--expect", "2x EPYC 9175F");
+    assert_int_equal(two.status, STATUS_FAILED);
+    assert_contains(two.err, "16 of 32 cores");
 }
 
 static void each_fault_is_named(void **state) {
@@ -84,9 +107,9 @@ static void a_cpu_too_small_for_its_memory_is_not_blamed(void **state) {
         struct outcome outcome =
             MOEBENCH("probe", "--machine", save_probe((struct server){gbs, 60, 17000, 16, 0, 0}), "--expect",
                      "small", "--cpus", cpus);
-        assert_int_equal(outcome.status, gbs < 130);
+        assert_int_equal(outcome.status, gbs < 130 ? STATUS_FAILED : STATUS_UNABLE);
         assert_contains(outcome.out, gbs < 130 ? "Likely cause" : "can draw only about 200");
-        assert_int_equal(strstr(outcome.out, "Accepted as small, on 3 of 7 checks;") != NULL, gbs > 130);
+        assert_int_equal(strstr(outcome.out, "no check failed, but part of the order") != NULL, gbs > 130);
     }
 }
 
@@ -175,6 +198,8 @@ static void a_simulated_topology_is_warned_of(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_ordered_server_is_accepted),
+        cmocka_unit_test(an_order_that_could_not_be_checked_is_not_accepted),
+        cmocka_unit_test(an_empty_socket_does_not_pass),
         cmocka_unit_test(each_fault_is_named),
         cmocka_unit_test(a_cpu_too_small_for_its_memory_is_not_blamed),
         cmocka_unit_test(users_add_cpus),

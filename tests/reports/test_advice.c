@@ -121,7 +121,7 @@ static void measurements_settle_what_predictions_cannot(void **state) {
     (void)state;
     const char *quotes = scratch_text(
         "quotes.csv",
-        "Our quotes\r\nName;CPU;Memory GB;Price;Watts\r\na;EPYC 9175F;100;9.000,00;500\r\nb;EPYC 9175F;100;9.500,00;500\r\n");
+        "Our quotes\r\nName;CPU;Memory GB;Price;Watts\r\na;EPYC 9175F;192;9.000,00;500\r\nb;EPYC 9175F;192;9.500,00;500\r\n");
     assert_contains(MOEBENCH("advise", "-m", MODEL, "--quotes", quotes).out,
                     "To buy: No clear winner: a shortlist of 2");
     const char *slow = saved_run("a.json", "a", 512, 48, 40);
@@ -198,7 +198,7 @@ static void published_int8_and_fp8_runs_stay_apart(void **state) {
 static void names_stay_text_in_every_format(void **state) {
     (void)state;
     const char *quotes = scratch_text("awkward.csv", "name,cpu,memory_gib,price\n" AWKWARD
-                                                     ",epyc-9175f,100,9000\n1. x,xeon-6980p,100,1\n");
+                                                     ",epyc-9175f,192,9000\n1. x,xeon-6980p,192,1\n");
     const char *run = saved_run("awkward.json", AWKWARD, 512, 48, 40), *folder = scratch_path("advice");
     struct outcome csv =
         MOEBENCH("advise", "-m", MODEL, "--quotes", quotes, run, "--out", folder, "--format", "csv");
