@@ -46,6 +46,8 @@ static char *spaced(const char *text) {
     before = text_match(plain, "^( +[0-9]{1,2} ?(\\*|\u00d7))");
     if (!before) before = text_match(plain, "^(.*[a-z0-9+])\\* ?[0-9] +$");
     if (before) plain = kept_text("%s %s", before, plain + strlen(before));
+    before = text_match(plain, "^( +[1248]) (amd|intel|epyc|xeon)"); // "2 EPYC 9654"
+    if (before) plain = kept_text("%sx%s", before, plain + strlen(before));
     while ((before =
                 text_match(plain, "^(.*(dual|quad|single|[0-9] ?x))[ -](channel|core|rtx|gpu|[0-9]+ ?gi?b)")))
         plain[strlen(before)] = '.';

@@ -6,7 +6,7 @@
 
 static struct text_list all_names(const char *(*name_at)(int)) {
     struct text_list names = {0};
-    while (name_at(names.count)) LIST_ADD(names, name_at(names.count));
+    for (const char *name = NULL; (name = name_at(names.count));) LIST_ADD(names, name);
     return names;
 }
 
@@ -117,7 +117,7 @@ static const char *labelled(const char *base, struct text_list names) {
     double nearest = INFINITY;
     FOR_EACH (name, names) {
         struct outline outline = outline_of(*name);
-        bool is_named_so = !strncmp(*name, architecture, strlen(architecture));
+        bool is_named_so = text_match(*name, kept_text("^%s", architecture));
         // The catalogue describes Qwen2's models as Llamas, which do the same work.
         if (text_match(*name, "qwen2\\.5|distill-qwen|qwq")) outline.architecture = "qwen2";
         if (!text_equals(outline.architecture, architecture)) continue;
