@@ -25,13 +25,23 @@ struct output_file {
     char *path, *temporary; // no temporary for a device or a pipe, which is written directly
 };
 
-// `inputs` ends with NULL: files that the command reads, and so refuses to replace. It may be NULL itself.
-bool output_file_open(struct output_file *file, const char *path, const char *const *inputs,
+// An output replaces an empty file, or an earlier output of its own kind, and no other file. That is told by
+// the file's first bytes: they hold the `mark`, or `recognises` accepts them.
+struct output_kind {
+    const char *name, *mark;
+    bool (*recognises)(const char *start, size_t size); // `start` is NUL-terminated too
+};
+
+// A NULL `kind` replaces any file: for a path that moebench chose itself, or for --force.
+bool output_file_open(struct output_file *file, const char *path, const struct output_kind *kind,
                       struct error *error);
 
 // Puts the file in place if `complete` and nothing failed to be written, and returns whether it did.
 // Otherwise what was at the path stays, and an earlier error is kept.
 bool output_file_close(struct output_file *file, bool complete, struct error *error);
+
+// What to print on standard error if a signal interrupts the process, or NULL. The text is copied.
+void interruption_set_note(const char *note);
 
 // For an errno: a full disk is the machine's fault, and anything else the path's.
 enum status status_of_write_failure(int failure);

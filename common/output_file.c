@@ -12,11 +12,12 @@
 #include "common/files.h"
 #include "common/text.h"
 
-static bool is_among(const struct stat *file, const char *const *paths) {
-    for (struct stat other; paths && *paths; paths++)
-        if (stat(*paths, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino)
-            return true;
-    return false;
+static bool is_of_kind(const char *path, const struct output_kind *kind) {
+    char start[257] = "";
+    FILE *file = fopen(path, "rbe");
+    size_t size = file ? fread(start, 1, sizeof start - 1, file) : 0;
+    if (file) fclose(file);
+    return (kind->mark && strstr(start, kind->mark)) || (kind->recognises && kind->recognises(start, size));
 }
 
 static uint32_t random_suffix(void) {
@@ -25,21 +26,30 @@ static uint32_t random_suffix(void) {
 }
 
 static const char *volatile unfinished; // the newest temporary file, which may be a model of many gigabytes
+static char *volatile interruption_note;
 
-static void remove_and_die(int number) {
+static void tidy_and_die(int number) {
     if (unfinished) unlink(unfinished);
+    const char *note = interruption_note;
+    if (note && write(STDERR_FILENO, note, strlen(note)) < 0) errno = 0;
     signal(number, SIG_DFL);
     raise(number);
 }
 
-static void remove_on_interruption(const char *path) {
+static void catch_interruptions(void) {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    unfinished = path;
     for (int index = 0; index < COUNT_OF(signals); index++) {
         struct sigaction action;
         if (sigaction(signals[index], NULL, &action) == 0 && action.sa_handler == SIG_DFL)
-            signal(signals[index], remove_and_die);
+            signal(signals[index], tidy_and_die);
     }
+}
+
+void interruption_set_note(const char *note) {
+    char *last = interruption_note;
+    interruption_note = note ? format_text("\n%s\n", note) : NULL;
+    free(last);
+    catch_interruptions();
 }
 
 static void free_paths(struct output_file *file) {
@@ -52,19 +62,21 @@ enum status status_of_write_failure(int failure) {
     return failure == ENOSPC || failure == EDQUOT || failure == EFBIG ? STATUS_UNABLE : STATUS_BAD_INPUT;
 }
 
-bool output_file_open(struct output_file *file, const char *path, const char *const *inputs,
+bool output_file_open(struct output_file *file, const char *path, const struct output_kind *kind,
                       struct error *error) {
     *file = (struct output_file){0};
     struct stat existing;
     bool exists = stat(path, &existing) == 0;
-    if (exists && is_among(&existing, inputs))
-        return FAIL(error, STATUS_BAD_INPUT, "%s: the output would replace an input", path);
+    if (kind && exists && S_ISREG(existing.st_mode) && existing.st_size > 0 && !is_of_kind(path, kind))
+        return FAIL(error, STATUS_BAD_INPUT, "%s exists and is not %s: remove it, or name another file", path,
+                    kind->name);
     file->path = realpath(path, NULL); // through a link, not over it
     if (!file->path) file->path = format_text("%s", path);
     if (!exists || S_ISREG(existing.st_mode)) {
         // Random, since containers and nodes that share a folder share process ids too.
         file->temporary = format_text("%s.%08x.partial", file->path, random_suffix());
-        remove_on_interruption(file->temporary);
+        unfinished = file->temporary;
+        catch_interruptions();
     }
     file->stream = file->temporary ? fopen(file->temporary, "wbxe") : fopen(path, "wbe");
     if (file->stream && file->temporary && exists)

@@ -1,6 +1,9 @@
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base.h"
 #include "harness/cli/cli.h"
@@ -83,11 +86,29 @@ static bool dispatch(int argc, char **argv, struct error *error) {
                 name_suggestion(name, names));
 }
 
+static volatile sig_atomic_t has_broken_pipe;
+
+static void note_failed_write(int number) { has_broken_pipe |= number == SIGPIPE; }
+
+// A closed standard descriptor would go to the next file that is opened, and what we print would land in it.
+// A write to a closed pipe or past `ulimit -f` fails without killing us, so that records are still saved.
+// These signals are caught and not ignored, since the programs that we start would inherit that.
+static void guard_files(void) {
+    for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDWR);
+    struct sigaction action = {.sa_handler = note_failed_write, .sa_flags = SA_RESTART};
+    sigaction(SIGPIPE, &action, NULL);
+    sigaction(SIGXFSZ, &action, NULL);
+}
+
 int main(int argc, char **argv) {
+    guard_files();
     struct error error = {0};
     bool done = dispatch(argc, argv, &error);
-    if (done && (fflush(stdout) != 0 || ferror(stdout)))
+    if (done && (fflush(stdout) != 0 || ferror(stdout))) {
+        if (has_broken_pipe) return 128 + SIGPIPE; // the reader has had enough, as `head` does
         done = FAIL(&error, STATUS_UNABLE, "cannot write the output: %s", strerror(errno));
+    }
     if (done) return STATUS_DONE;
     if (error.message[0]) fprintf(stderr, "moebench: %s\n", error.message);
     return error.status ? (int)error.status : STATUS_FAILED;

@@ -1,8 +1,5 @@
 #include "reports/report.h"
 
-#include <stdlib.h>
-#include <sys/stat.h>
-
 #include "common/files.h"
 #include "reports/advice/advice.h"
 #include "reports/claims/claims.h"
@@ -139,33 +136,17 @@ void report_write(struct records records, enum report_format format, FILE *file)
 
 bool report_has_chart(struct records records) { return shared_workloads(records).count > 0; }
 
-static bool open_report(struct output_file *file, const char *path, struct error *error) {
-    struct stat status;
-    bool may_replace = stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0;
-    char start[128] = "";
-    FILE *existing = may_replace ? NULL : fopen(path, "re");
-    if (existing) {
-        start[fread(start, 1, sizeof start - 1, existing)] = '\0';
-        fclose(existing);
-    }
+static bool is_report(const char *start, size_t size) {
+    (void)size;
     for (int format = 0; format < REPORT_FORMAT_COUNT; format++)
-        may_replace |= !strncmp(start, report_starts[format], strlen(report_starts[format]));
-    return may_replace ? output_file_open(file, path, NULL, error)
-                       : FAIL(error, STATUS_BAD_INPUT, "%s exists and is not a moebench report", path);
+        if (!strncmp(start, report_starts[format], strlen(report_starts[format]))) return true;
+    return false;
 }
 
 bool report_save(struct records records, enum report_format format, const char *path, struct error *error) {
     struct output_file file;
-    if (!open_report(&file, path, error)) return false;
+    static const struct output_kind kind = {"a moebench report", .recognises = is_report};
+    if (!output_file_open(&file, path, &kind, error)) return false;
     report_write(records, format, file.stream);
     return output_file_close(&file, true, error);
-}
-
-bool report_copy(const char *original, const char *path, struct error *error) {
-    char *text = file_read_text(original, error);
-    struct output_file file;
-    bool opened = text && open_report(&file, path, error);
-    if (opened) fputs(text, file.stream);
-    free(text);
-    return opened && output_file_close(&file, true, error);
 }

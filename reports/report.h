@@ -15,9 +15,6 @@ void report_write(struct records records, enum report_format format, FILE *file)
 // A file at `path` that is not an earlier report is STATUS_BAD_INPUT.
 bool report_save(struct records records, enum report_format format, const char *path, struct error *error);
 
-// Makes `path` a copy of the report at `original`, under the same rule.
-bool report_copy(const char *original, const char *path, struct error *error);
-
 // ---- The report as CSV: a row for each figure, at full precision and with its source
 
 // What the rows of one thing share.

@@ -120,6 +120,7 @@ struct recorder {
     const char *label; // from --label, or NULL
     bool resumes, json;
     void (*write_text)(const struct record *record, FILE *file); // NULL for the table of cells
+    struct records reported; // what the report shows, where that is more than the record
     const char *folder;
     FILE *lock; // on the saved record, so that no other run resumes it while this one lives
 };

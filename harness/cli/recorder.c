@@ -1,6 +1,10 @@
 // A record while it is being made: where it is kept, and how an interrupted one is picked up.
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include "common/files.h"
 #include "common/process.h"
@@ -103,13 +107,39 @@ bool recorder_save(struct recorder *recorder, struct error *error) {
     return true;
 }
 
-// Each run's report stays beside its record, and report.html is a copy of the newest.
+// Whether nothing is lost with the file: there is none, or a record's own report beside it is the same.
+static bool is_spare_copy(const char *path, const char *folder) {
+    if (access(path, F_OK) != 0) return true;
+    const char *hash = file_hash(path);
+    struct dirent **entries = NULL;
+    bool is_copy = false;
+    for (int count = scandir(folder, &entries, NULL, alphasort); count-- > 0; free(entries[count]))
+        is_copy =
+            is_copy || (*hash && fnmatch("*-*-*.html", entries[count]->d_name, 0) == 0 &&
+                        text_equals(file_hash(kept_text("%s/%s", folder, entries[count]->d_name)), hash));
+    free(entries);
+    return is_copy;
+}
+
+static bool copy_file(const char *original, const char *path, struct error *error) {
+    char *text = file_read_text(original, error);
+    struct output_file file;
+    bool opened = text && output_file_open(&file, path, NULL, error);
+    if (opened) fputs(text, file.stream);
+    free(text);
+    return opened && output_file_close(&file, true, error);
+}
+
+// Each report stays beside its record, and report.html is a copy of the newest.
 bool recorder_write_report(const struct recorder *recorder, FILE *messages, struct error *error) {
     struct record *record = recorder->record;
+    struct records records =
+        recorder->reported.count ? recorder->reported : (struct records){1, .values = &record};
     const char *own = kept_text("%.*s.html", (int)(strlen(record->path) - strlen(".json")), record->path);
     const char *newest = kept_text("%s/report.html", recorder->folder);
-    if (!report_save((struct records){1, .values = &record}, REPORT_HTML, own, error)) return false;
-    fprintf(messages, "Report: %s\n", report_copy(own, newest, &(struct error){0}) ? newest : own);
+    bool may_copy = is_spare_copy(newest, recorder->folder);
+    if (!report_save(records, REPORT_HTML, own, error)) return false;
+    fprintf(messages, "Report: %s\n", may_copy && copy_file(own, newest, &(struct error){0}) ? newest : own);
     return true;
 }
 

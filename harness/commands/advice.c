@@ -170,10 +170,9 @@ static bool save(struct recorder *recorder, struct records records, struct error
     if (!recorder_begin(recorder, error) || !recorder_save(recorder, error) ||
         !records_add_claims(&records, error))
         return false;
-    const char *path = kept_text("%s/report.html", recorder->out);
-    if (!report_save(records, REPORT_HTML, path, error)) return false;
-    fprintf(stderr, "Record: %s\nReport: %s\n", recorder->record->path, path);
-    return true;
+    recorder->reported = records;
+    fprintf(stderr, "Record: %s\n", recorder->record->path);
+    return recorder_write_report(recorder, stderr, error);
 }
 
 bool advise_command(int argc, char **argv, struct error *error) {

@@ -54,7 +54,6 @@ bool compare_command(int argc, char **argv, struct error *error) {
     if (!options_parse(argc, argv, &usage, error)) return false;
     if (isnan(cases->resolution_percent))
         cases->resolution_percent = cases->margin_percent + RESOLUTION_OVER_MARGIN;
-    for (int side = 0; side < paths.count; side++) files.inputs[side] = paths.values[side];
     if (!percents_check(cases->margin_percent, cases->resolution_percent, error) ||
         !ci_files_check(&files, error))
         return false;

@@ -23,17 +23,12 @@ static bool add_each(struct fit_inputs *inputs, struct text_list paths, bool is_
 
 // The file may be kept under version control, so it has the parameters alone, and no date.
 static bool save(const struct fitted *fitted, const struct fit_options *options, struct error *error) {
-    struct text_list inputs = {0};
-    text_list_extend(&inputs, options->fitted);
-    text_list_extend(&inputs, options->checked);
-    if (options->cpus) LIST_ADD(inputs, options->cpus);
-    LIST_ADD(inputs, options->machine);
-    LIST_ADD(inputs, NULL);
+    static const struct output_kind kind = {"a file of fitted parameters", .mark = "\"kind\": \"fit\""};
     struct record *record = record_new(RECORD_FIT);
     record->started = "";
     record->fit->fitted = *fitted;
     struct output_file file;
-    if (!output_file_open(&file, options->out, inputs.values, error)) return false;
+    if (!output_file_open(&file, options->out, &kind, error)) return false;
     record_print(record, file.stream);
     return output_file_close(&file, true, error);
 }

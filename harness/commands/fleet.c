@@ -85,11 +85,10 @@ static bool is_folder(const char *path) {
 
 // It reads the folders directly inside too. A damaged file is passed over, and named in `unreadable`.
 static void find_in(const char *folder, bool is_inner, struct records *found, struct text_list *unreadable) {
-    struct error error;
-    if (!records_find(folder, found, &error)) {
-        if (is_inner) error_prefix(&error, basename(folder));
-        LIST_ADD(*unreadable, without_paths(error.message));
-    }
+    struct text_list damaged = records_in_folder(folder, found);
+    FOR_EACH (cause, damaged)
+        text_list_add(unreadable, "%s%s%s", is_inner ? basename(folder) : "", is_inner ? ": " : "",
+                      without_paths(*cause));
     struct dirent **entries = NULL;
     int count = is_inner ? 0 : scandir(folder, &entries, NULL, versionsort);
     for (int index = 0; index < count; index++) {

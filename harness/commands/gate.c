@@ -54,10 +54,8 @@ static bool read_options(int argc, char **argv, struct gate_command_options *opt
     if (!options_parse(argc, argv, &usage, error)) return false;
     if (gate->resolution_percent < 0)
         gate->resolution_percent = gate->margin_percent + RESOLUTION_OVER_MARGIN;
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        options->files.inputs[side] = gate->programs[side];
+    for (int side = 0; side < SIDE_COUNT; side++)
         if (gate->flags[side] && !*gate->flags[side]) gate->flags[side] = NULL;
-    }
     return percents_check(gate->margin_percent, gate->resolution_percent, error) &&
            (!gate->model_resolution_percent ||
             percents_check(gate->margin_percent, gate->model_resolution_percent, error)) &&

@@ -131,11 +131,23 @@ static bool write_all_rows(const struct session *session, const struct logits_re
     return true;
 }
 
+// Raw floats have no mark. Those of other files are text, or far too large or small for a logit.
+static bool are_logits(const char *start, size_t size) {
+    bool is_text = true, are_moderate = size % sizeof(float) == 0;
+    for (size_t at = 0; at < size; at++) is_text &= (uint8_t)start[at] < 0x80;
+    for (size_t at = 0; are_moderate && at < size; at += sizeof(float)) {
+        float value;
+        memcpy(&value, start + at, sizeof value);
+        are_moderate = !isfinite(value) || value == 0 || (fabsf(value) > 1e-12f && fabsf(value) < 1e6f);
+    }
+    return are_moderate && !is_text;
+}
+
 static bool write_logits(struct session *session, const struct logits_request *request, struct error *error) {
     struct output_file out;
-    const char *inputs[] = {request->session.model, request->tokens_path, NULL};
+    static const struct output_kind kind = {"a file of logits", .recognises = are_logits};
     if (!check_ids(session, request->tokens, error) || !check_ids(session, request->cached, error) ||
-        !output_file_open(&out, request->out, inputs, error))
+        !output_file_open(&out, request->out, &kind, error))
         return false;
     bool done = load(session, request, error);
     int first = done ? reuse_cached(session, request) : 0;

@@ -55,7 +55,8 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
                                   .seed = 1,
                                   .latency_ms = 100,
                                   .run_noise_percent = RUN_NOISE_PERCENT,
-                                  .routing = "model"};
+                                  .routing = "model",
+                                  .races_flags = true};
     // clang-format off
     const struct option_row rows[] = {
         {"model", 'm', "MODEL", "A GGUF file, NAME:QUANT or CONFIG.json:QUANT; several alternate",
@@ -94,6 +95,8 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
          parse_engine_flags, runners, .repeats = true, .aliases = {"engine-args"}},
         {"tool-flags", 0, "FLAGS", "The same for its llama-sweep-bench or llama-batched-bench",
          parse_engine_flags, runners, .repeats = true},
+        {"timeout", 0, "SECONDS", "Stop an external engine's process after this long (default: ample for its work)",
+         parse_real, &workload->timeout_seconds, .least = 1, .most = INT32_MAX},
         {"counters", 0, "SOURCE", "auto (default), papi, perf, likwid or off",
          parse_choice, &request->counters, .choices = counter_choice_names, .choice_count = COUNTER_CHOICES},
         {"run-noise", 0, "PERCENT", "How much runs differ on this machine; it widens intervals (default 2)",

@@ -68,8 +68,8 @@ static bool write_trace(struct session *session, const struct prompt *prompt, in
     if (trace->layers < 1)
         return FAIL(error, STATUS_BAD_INPUT, "%s has no layer with experts", session->model->name);
     struct output_file out;
-    if (!output_file_open(&out, path, (const char *[]){session->options.model, prompt->path, NULL}, error))
-        return false;
+    static const struct output_kind kind = {"a routing trace", .mark = "MOETRC"};
+    if (!output_file_open(&out, path, &kind, error)) return false;
     trace->choices =
         allocate((size_t)trace->layers * trace->tokens * trace->experts_used, sizeof *trace->choices);
     bool done = record(session, prompt->tokens.ids, MIN(window, trace->tokens), &log, error);

@@ -13,6 +13,8 @@ struct workload {
     int repetitions;          // 0 repeats until the interval is tight or the cell's time is up
     int batch, layers, seed;
     double cell_seconds, latency_ms;
+    double timeout_seconds;   // for one process of an external engine; 0 allows for its work
+    bool races_flags;         // an external engine's, to run it at its best
     double run_noise_percent; // between runs; it widens every interval
     enum placement_policy placement;
     enum numa_policy numa;
@@ -56,24 +58,28 @@ struct placed_point {
 
 struct sample {
     double seconds;
-    struct work work; // with the operators' times, where the engine tells them
+    struct work work;      // with the operators' times, where the engine tells them
+    unsigned disturbances; // the cell's flags that the watch raised
+
+    // Our engine's own.
+    struct samples pass_seconds; // of decode
+    double cold_seconds, experts_chosen, local_share;
 };
 
 // One runner at one point. Start its cell as BLANK(cell).
 struct measurement {
     struct runner *runner;
     const struct placed_point *at;
-    struct cell cell;          // the engine adds its own fields and flags
-    struct counters *counters; // to start and stop around the clock, or NULL
-    struct samples speeds;     // in tok/s
-    struct sample *samples;    // [speeds.count]
-    struct work typical_work;  // summed over the middle half of the samples, by the time of `end`
-    struct error error;        // STATUS_UNABLE skips the cell, and any other status fails it
+    struct cell cell;            // the engine adds its own fields and flags
+    struct counters *counters;   // to start and stop around the clock, or NULL
+    LIST(struct sample) samples; // by the time of `end`, only those that count
+    struct samples speeds;       // theirs, in tok/s
+    struct work typical_work;    // summed over the middle half of the samples, by the time of `end`
+    struct error error;          // STATUS_UNABLE skips the cell, and any other status fails it
 
     // What the engine tells of its samples.
     bool is_modelled;
-    bool is_unpaired;      // they are taken together, not in turn with the other runners'
-    int contended_samples; // in which other programs took the CPUs
+    bool is_unpaired; // they are taken together, not in turn with the other runners'
 
     // An engine in this process sets these in `begin`, so that its reads can be counted and traced.
     struct context *context;
@@ -90,6 +96,7 @@ struct engine_operations {
     bool (*accepts)(const char *program); // whether this value of --engine means it
     bool is_resident;                     // it holds its memory for the whole run; other engines take turns
     bool takes_flags, takes_fill;         // --engine-flags and --tool-flags; --fill
+    bool takes_any_gguf;                  // one that our engine cannot run is described by a stand-in
     bool has_default_sweep;               // its samples are cheap enough to sweep threads and depths unasked
 
     // Checks and describes the engine, and says what memory it would like. It allocates nothing large.
@@ -105,6 +112,30 @@ struct engine_operations {
     bool (*sample)(struct measurement *measurement, struct sample *sample);
     void (*end)(struct measurement *measurement);
 };
+
+// ---- The watch, which an engine on this machine keeps over each sample
+
+struct watch {
+    const char *root;
+    struct team *team;
+    struct cpu *cpus;
+    struct reading **readings;
+    int cpu_count, count, stops_seen;
+    double worked_at; // when the process that is observed last did anything
+};
+
+// `root` is THIS_MACHINE, but in tests. `team` does the work, or is NULL where another process will.
+struct watch watch_start(const char *root, const struct topology *topology, const struct placement *placement,
+                         struct team *team);
+
+// Returns the cell's flags for whatever disturbed the team since the start.
+unsigned watch_stop(struct watch *watch);
+
+// The `observe` of that other process. It fails where the process has hung.
+bool watch_observe(void *watch, pid_t child, size_t printed_bytes, struct error *error);
+
+// The same flags for the `timed_seconds` before the process printed its result, and not for its loading.
+unsigned watch_stop_process(struct watch *watch, double timed_seconds);
 
 // Whether its --help is that of a llama-bench that can be driven.
 bool program_is_llama_bench(const char *program);

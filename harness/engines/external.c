@@ -1,8 +1,10 @@
 // An external engine. A catalogue model is written out for it; one that is too large is written at two
 // smaller layer counts, and its speed is extrapolated.
 #include <errno.h>
+#include <linux/mempolicy.h>
 #include <stdlib.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "harness/engines/internal.h"
@@ -59,9 +61,35 @@ static void describe_engine(const struct llama_bench *bench, struct engine_facts
     struct system_text cpuinfo = system_read("/proc/cpuinfo");
     const char *flags = system_field(cpuinfo.text, "flags");
     if (!flags) flags = system_field(cpuinfo.text, "Features"); // Arm's
-    const char *warning =
-        missing_instructions_warning(choice.program, flags ? flags : "", &engine->lacks_instructions);
+    const char *warning = missing_instructions_warning(choice.program, flags ? flags : "", bench->lacks,
+                                                       &engine->lacks_instructions);
     if (warning) LIST_ADD(engine->warnings, warning);
+}
+
+// One thread reads the weights in, and would leave them all on its own node.
+static void choose_numa(const struct runner *runner, struct engine_facts *engine) {
+    if (runner->plan->topology->node_count == 1) return;
+    int policy = MPOL_DEFAULT;
+    bool may_set = syscall(SYS_get_mempolicy, &policy, NULL, 0, NULL, 0) == 0;
+    bool is_given = policy != MPOL_DEFAULT || has_word(runner->choice.program_flags, "--numa") ||
+                    has_word(runner->choice.tool_flags, "--numa");
+    engine->numa = is_given                               ? PEER_NUMA_GIVEN
+                   : !may_set                             ? PEER_NUMA_FIRST_TOUCH
+                   : runner->workload->numa == NUMA_LOCAL ? PEER_NUMA_LOCAL
+                                                          : PEER_NUMA_INTERLEAVE;
+    if (engine->numa == PEER_NUMA_FIRST_TOUCH)
+        LIST_ADD(engine->warnings, "This system forbids memory policies, so the engine's weights lie on one "
+                                   "node. In a container, allow set_mempolicy (CAP_SYS_NICE).");
+}
+
+// 0 where the flags leave the model's own number.
+static int experts_in(const char *flags) {
+    static const char *const marks[] = {"-ser ", "--smart-expert-reduction ", "expert_used_count=int:"};
+    for (int index = 0; flags && index < COUNT_OF(marks); index++) {
+        const char *at = strstr(flags, marks[index]);
+        if (at) return (int)MAX(0, strtol(at + strlen(marks[index]), NULL, 10));
+    }
+    return 0;
 }
 
 static bool external_open(struct runner *runner, struct memory_request *request, struct error *error) {
@@ -73,6 +101,10 @@ static bool external_open(struct runner *runner, struct memory_request *request,
         return FAIL(error, STATUS_BAD_INPUT, "an external engine takes neither --prompt-file nor --routing");
     if (!llama_bench_open(&external->bench, runner, error)) return false;
     describe_engine(&external->bench, &runner->contender.engine);
+    choose_numa(runner, &runner->contender.engine);
+    runner->contender.experts_used =
+        MAX(experts_in(runner->choice.program_flags), experts_in(runner->choice.tool_flags));
+    runner->contender.experts_of_model = model->hparams.experts_used;
     request->bytes = (uint64_t)fmin(most_bytes_needed(runner, model), 0x1p63);
     request->is_rigid = !model->is_synthetic;
     return true;
@@ -80,7 +112,7 @@ static bool external_open(struct runner *runner, struct memory_request *request,
 
 static bool add_cut(struct runner *runner, int layers, struct error *error) {
     struct external *external = runner->state;
-    struct model *model = model_open(runner->model_name, layers, error);
+    struct model *model = runner_open_model(runner, layers, error);
     if (model) LIST_ADD(external->cuts, {model, .descriptor = -1});
     return model != NULL;
 }
@@ -162,12 +194,13 @@ static bool external_load(struct runner *runner, struct team *team, struct error
 
 static bool external_begin(struct measurement *measurement) {
     const struct runner *runner = measurement->runner;
-    const struct external *external = runner->state;
+    struct external *external = runner->state;
     struct point point = measurement->at->point;
     measurement->is_modelled = external->cuts.count > 1;
     measurement->is_unpaired = llama_bench_sweeps(&external->bench, point);
     return check_memory(runner, bytes_needed(runner, longest_cut(external), point), &measurement->error) &&
-           llama_bench_supports(&external->bench, point, &measurement->error);
+           llama_bench_supports(&external->bench, point, &measurement->error) &&
+           llama_bench_race(&external->bench, &external->cuts.values->file, measurement);
 }
 
 static struct work sample_work(const struct measurement *measurement, const struct model *model) {
@@ -186,9 +219,13 @@ static bool external_sample(struct measurement *measurement, struct sample *samp
     struct external *external = measurement->runner->state;
     struct model_cut *cuts = external->cuts.values;
     double times[2] = {0};
-    for (int index = 0; index < external->cuts.count; index++)
-        if (!llama_bench_time(&external->bench, &cuts[index].file, measurement, &times[index])) return false;
-    *sample = (struct sample){times[0], sample_work(measurement, whole)};
+    unsigned disturbances = 0;
+    for (int index = 0; index < external->cuts.count; index++) {
+        if (!llama_bench_time(&external->bench, &cuts[index].file, measurement, sample)) return false;
+        times[index] = sample->seconds;
+        disturbances |= sample->disturbances;
+    }
+    *sample = (struct sample){times[0], sample_work(measurement, whole), .disturbances = disturbances};
     if (external->cuts.count == 1) return true;
     double short_load = load_of(measurement, cuts[0].model), long_load = load_of(measurement, cuts[1].model);
     // Noise can make the longer cut the faster. A layer costs about what the rest does for its load.
@@ -206,6 +243,7 @@ static void external_end(struct measurement *measurement) {
 
 const struct engine_operations external_engine = {
     .takes_flags = true,
+    .takes_any_gguf = true,
     .open = external_open,
     .fit = external_fit,
     .load = external_load,

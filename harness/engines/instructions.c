@@ -66,7 +66,8 @@ static void scan_with_backends(struct scan *scan, const char *path) {
 // The dynamic loader lists them as "NAME => PATH (ADDRESS)".
 static void scan_libraries(struct scan *scan, const char *program) {
     struct process listing = {.arguments = (const char *[]){program, "--help", NULL},
-                              .setting = "LD_TRACE_LOADED_OBJECTS=1"};
+                              .setting = "LD_TRACE_LOADED_OBJECTS=1",
+                              .timeout_seconds = HELP_SECONDS};
     struct process_output output;
     process_run(listing, &output, &(struct error){0});
     char *rest = NULL;
@@ -79,11 +80,13 @@ static void scan_libraries(struct scan *scan, const char *program) {
     process_output_free(&output);
 }
 
-const char *missing_instructions_warning(const char *program, const char *cpu_flags, bool *lacks_some) {
+const char *missing_instructions_warning(const char *program, const char *cpu_flags, const char *unsupported,
+                                         bool *lacks_some) {
     struct scan scan = {0};
     for (int index = 0; index < COUNT_OF(instructions); index++) {
         const char *flag = strstr(cpu_flags, instructions[index].cpu_flag);
-        scan.wanted[index] = flag && flag < cpu_flags + strcspn(cpu_flags, "\n");
+        scan.wanted[index] = flag && flag < cpu_flags + strcspn(cpu_flags, "\n") &&
+                             !text_equals(instructions[index].cpu_flag, unsupported);
     }
     scan_with_backends(&scan, program);
     scan_libraries(&scan, program);

@@ -6,6 +6,8 @@
 
 extern const struct engine_operations native_engine, external_engine;
 
+struct model *runner_open_model(const struct runner *runner, int layers, struct error *error);
+
 // ---- Our own engine: native.c plans and loads, and native_cell.c times.
 
 // The tokens that timed passes are fed, round and round: a text, or the vocabulary in a random order.
@@ -32,8 +34,6 @@ struct native {
     struct segment *segments;
     double *step_seconds; // [new tokens] of one sample, so that nothing is allocated while it is watched
     uint8_t *chosen;      // [layers][experts]: whether the sample has used each
-    double experts_chosen, local_shares; // summed over the samples
-    struct samples pass_seconds, cold_seconds;
 };
 
 // Makes the context that the point needs, unless it is there. STATUS_UNABLE where it does not fit.
@@ -50,45 +50,86 @@ bool native_begin(struct measurement *measurement);
 bool native_sample(struct measurement *measurement, struct sample *sample);
 void native_end(struct measurement *measurement);
 
-// ---- An external engine: external.c gives it model files, and llama_bench.c runs its tools.
+// ---- An external engine: external.c gives it model files, llama_bench.c knows its tools' flags, and
+// bench_samples.c runs them.
+
+// llama-bench, and the two programs beside it that measure what it cannot.
+enum bench_tool { TOOL_BENCH, TOOL_SWEEP, TOOL_BATCHED, TOOL_COUNT };
+
+// Whether to repack the weights is raced for prefill, for decode, and for the decode of several sequences.
+enum { SETTING_USUAL, SETTING_OTHER, SETTING_COUNT, RACE_COUNT = PHASE_COUNT + 1 };
+static inline int race_index(struct point point) { return point.parallel > 1 ? PHASE_COUNT : point.phase; }
+
+struct race {
+    int setting;
+    bool is_over;
+    struct raced_flags outcome;
+};
 
 struct llama_bench {
     struct engine_choice choice;
     const struct workload *workload;
     const struct dialect *dialect;
-    const char *name; // of the engine
-    const char *help; // what --help printed
+    const char *name;  // of the engine
+    const char *lacks; // the flag in /proc/cpuinfo of instructions that it has no code for, or NULL
+    const char *helps[TOOL_COUNT]; // what each --help printed, once a point has needed the tool
+    struct race races[RACE_COUNT];
 };
+
+struct tool_run {
+    struct bench_rows rows;
+    unsigned disturbances;
+};
+
+enum { SWEEP_SAMPLES = 3, HELP_SECONDS = 20 };
 
 // A model file, with its last run of llama-sweep-bench, which serves several samples.
 struct bench_file {
     const char *path;
     struct last_sweep {
         const char *command;
-        bool smt;
-        struct bench_rows rows;
+        bool smt, is_retake;
+        struct tool_run run;
         int taken[PHASE_COUNT];
     } sweep;
 };
+
+// Whether a line of flags, or a --help, has this one.
+bool has_word(const char *words, const char *word);
 
 // Tells the engine by its --help, and checks the user's flags.
 bool llama_bench_open(struct llama_bench *bench, const struct runner *runner, struct error *error);
 
 // STATUS_UNABLE, with the reason, for a point that the engine's tools cannot measure fairly.
-bool llama_bench_supports(const struct llama_bench *bench, struct point point, struct error *error);
+bool llama_bench_supports(struct llama_bench *bench, struct point point, struct error *error);
 
 // Whether the point's samples are rows of a sweep, which fills the context once for several.
 bool llama_bench_sweeps(const struct llama_bench *bench, struct point point);
 
-// Takes one sample, in a fresh process on the point's CPUs or from the last sweep. It notes the command and
-// the engine's commit in the cell.
-bool llama_bench_time(const struct llama_bench *bench, struct bench_file *file,
-                      struct measurement *measurement, double *seconds);
+enum bench_tool llama_bench_tool(const struct llama_bench *bench, struct point point);
+const char *llama_bench_tool_path(const struct llama_bench *bench, enum bench_tool tool);
+bool llama_bench_has_depth_flag(const struct llama_bench *bench);
+
+// All but the model's, separated by blanks.
+const char *llama_bench_flags(const struct llama_bench *bench, const struct placed_point *at);
+
+// Whether the point's tool has the raced flag, and the user has left it to us.
+bool llama_bench_may_race(const struct llama_bench *bench, struct point point);
+const char *llama_bench_raced_flag(const struct llama_bench *bench, int setting); // as llama-bench spells it
+
+// Finds the faster setting for such points, unless that is known, and notes it in the cell.
+bool llama_bench_race(struct llama_bench *bench, struct bench_file *file, struct measurement *measurement);
+
+// Takes one sample's time, in a fresh process on the point's CPUs or from the last sweep. It notes the
+// command and the engine's commit in the cell.
+bool llama_bench_time(struct llama_bench *bench, struct bench_file *file, struct measurement *measurement,
+                      struct sample *sample);
 
 // Where files are written for an external engine.
 const char *scratch_folder(void);
 
 // Looks for integer dot-product instructions in the program and its ggml libraries, since a portable build
 // can be ten times slower. Returns a sentence on those that `cpu_flags`, a line of /proc/cpuinfo, has and the
-// build lacks; else NULL.
-const char *missing_instructions_warning(const char *program, const char *cpu_flags, bool *lacks_some);
+// build lacks, but for the flag `unsupported`, which may be NULL; else NULL.
+const char *missing_instructions_warning(const char *program, const char *cpu_flags, const char *unsupported,
+                                         bool *lacks_some);

@@ -1,43 +1,51 @@
 // How llama.cpp's own benchmarks, and those of its forks, are asked for a cell.
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/process.h"
 #include "harness/engines/internal.h"
 
-// llama-bench, and the two programs beside it that measure what it cannot.
-enum bench_tool { TOOL_BENCH, TOOL_SWEEP, TOOL_BATCHED };
-
 static const char *const tool_names[] = {
     [TOOL_SWEEP] = "llama-sweep-bench", [TOOL_BATCHED] = "llama-batched-bench"};
 
+// Those that a tool's --help lacks are left out, and so are those that the user gives under any name.
 struct bench_flag {
-    const char *flag, *long_flag, *value;
+    const char *flag, *value;
+    const char *other_names[2];
+};
+
+// Repacking the weights at load time speeds up some types and phases, and slows down others.
+struct raced_flag {
+    struct bench_flag names;
+    const char *for_bench[SETTING_COUNT], *for_tools[SETTING_COUNT];
 };
 
 // What differs between the forks.
 struct dialect {
     const char *name;
-    const char *mark;              // in its --help alone
-    bool has_depth_flag;           // -d; otherwise decode has -gp, and prefill needs the sweep
-    bool warms_up_whole_prompt;    // otherwise a first sample is thrown away
-    bool batches_distinct_tokens;  // in llama-batched-bench
-    struct bench_flag settings[8]; // for llama-bench; those that its --help lacks are left out
-    const char *tool_settings;
+    const char *mark;             // in its --help alone
+    const char *lacks;            // as in struct llama_bench
+    bool has_depth_flag;          // -d; otherwise decode has -gp, and prefill needs the sweep
+    bool warms_up_whole_prompt;   // otherwise a first sample is thrown away
+    bool batches_distinct_tokens; // in llama-batched-bench
+    struct bench_flag bench_settings[8], tool_settings[8];
+    struct raced_flag raced;
 };
 
 // Flash attention is on and the weights are read into memory in both, whatever their defaults.
 // clang-format off
 static const struct dialect dialects[] = {
-    {"ik_llama.cpp", "--run-time-repack", false, false, false,
-     {{"-fa", "--flash-attn", "1"}, {"-mmp", "--mmap", "0"}, {"-ngl", "--n-gpu-layers", "0"},
-      {"-rtr", "--run-time-repack", "1"}, {"-fmoe", "--fused-moe", "1"}, {"-mla", "--mla-use", "3"}},
-     "-fa on -ngl 0 -rtr"},
-    {"llama.cpp", "--n-prompt", true, true, true,
-     {{"-fa", "--flash-attn", "1"}, {"-mmp", "--mmap", "0"}, {"-lm", "--load-mode", "none"},
-      {"-ngl", "--n-gpu-layers", "0"}, {"-nopo", "--no-op-offload", "1"}, {"--cpu-strict", "--cpu-strict", "1"}},
-     "-fa on -ngl 0 --no-op-offload"},
+    {"ik_llama.cpp", "--run-time-repack", "amx_int8", false, false, false,
+     {{"-fa", "1", {"--flash-attn"}}, {"-mmp", "0", {"--mmap"}}, {"-ngl", "0", {"--n-gpu-layers"}},
+      {"-fmoe", "1", {"--fused-moe"}}, {"-mla", "3", {"--mla-use"}}},
+     {{"-fa", "on", {"--flash-attn", "-no-fa"}}, {"-ngl", "0", {"--n-gpu-layers"}}, {"--no-mmap", "", {NULL}}},
+     {{"-rtr", NULL, {"--run-time-repack"}}, {"-rtr 1", "-rtr 0"}, {"-rtr", ""}}},
+    {"llama.cpp", "--n-prompt", NULL, true, true, true,
+     {{"-fa", "1", {"--flash-attn"}}, {"-mmp", "0", {"--mmap"}}, {"-lm", "none", {"--load-mode"}},
+      {"-ngl", "0", {"--n-gpu-layers"}}, {"-nopo", "1", {"--no-op-offload"}}, {"--cpu-strict", "1", {NULL}}},
+     {{"-fa", "on", {"--flash-attn"}}, {"-ngl", "0", {"--n-gpu-layers"}}, {"--no-op-offload", "", {"--op-offload"}},
+      {"--no-mmap", "", {"--mmap"}}, {"-lm", "none", {"--load-mode"}}},
+     {{"--repack", NULL, {"--no-repack", "-nr"}}, {"--repack 1", "--repack 0"}, {"", "--no-repack"}}},
 };
 
 // These make the cell what the record says it is.
@@ -48,11 +56,27 @@ static const char *const reserved_flags[] = {
 };
 // clang-format on
 
-static bool has_word(const char *words, const char *word) {
+bool has_word(const char *words, const char *word) {
     size_t length = strlen(word);
     for (const char *at = words ? strstr(words, word) : NULL; at; at = strstr(at + 1, word))
-        if ((at == words || at[-1] == ' ') && strchr(" ,=", at[length])) return true;
+        if ((at == words || strchr(" \n", at[-1])) && strchr(" ,=\n", at[length])) return true;
     return false;
+}
+
+// Some tools write a log where they are started, so that is where nothing can be written.
+static bool read_help(struct llama_bench *bench, enum bench_tool tool, struct error *error) {
+    const char *path = llama_bench_tool_path(bench, tool);
+    char *here = get_current_dir_name();
+    if (here && *path != '/' && strchr(path, '/')) path = kept_text("%s/%s", here, path);
+    free(here);
+    struct process_output output;
+    bool ran = process_run((struct process){(const char *[]){path, "--help", NULL},
+                                            .folder = tool == TOOL_BENCH ? NULL : "/proc",
+                                            .timeout_seconds = HELP_SECONDS},
+                           &output, error);
+    bench->helps[tool] = kept_text("%s%s", output.out, output.err);
+    process_output_free(&output);
+    return ran;
 }
 
 bool llama_bench_open(struct llama_bench *bench, const struct runner *runner, struct error *error) {
@@ -64,15 +88,13 @@ bool llama_bench_open(struct llama_bench *bench, const struct runner *runner, st
             return FAIL(error, STATUS_BAD_INPUT,
                         "%s cannot be passed to an engine: moebench's own options set it",
                         reserved_flags[index]);
-    struct process_output output;
-    bool ran = process_run((struct process){.arguments = (const char *[]){choice.program, "--help", NULL}},
-                           &output, error);
-    bench->help = kept_text("%s%s", output.out, output.err);
-    process_output_free(&output);
+    bool ran = read_help(bench, TOOL_BENCH, error);
+    const char *help = bench->helps[TOOL_BENCH];
     for (const struct dialect *dialect = dialects; dialect < dialects + COUNT_OF(dialects); dialect++) {
-        if (!strstr(bench->help, "--n-prompt") || !strstr(bench->help, dialect->mark)) continue;
+        if (!strstr(help, "--n-prompt") || !strstr(help, dialect->mark)) continue;
         bench->dialect = dialect;
         bench->name = dialect->name;
+        bench->lacks = dialect->lacks;
         return true;
     }
     if (ran) error_set(error, STATUS_BAD_INPUT, "not the llama-bench of llama.cpp or ik_llama.cpp");
@@ -93,14 +115,14 @@ const char *scratch_folder(void) {
 
 // ---- Which tool measures a point
 
-static const char *tool_path(const struct llama_bench *bench, enum bench_tool tool) {
+const char *llama_bench_tool_path(const struct llama_bench *bench, enum bench_tool tool) {
     const char *program = bench->choice.program;
     if (tool == TOOL_BENCH) return program;
     return kept_text("%.*s%s", (int)(basename(program) - program), program, tool_names[tool]);
 }
 
 static bool has_tool(const struct llama_bench *bench, enum bench_tool tool) {
-    const char *path = tool_path(bench, tool);
+    const char *path = llama_bench_tool_path(bench, tool);
     return !strchr(path, '/') || access(path, X_OK) == 0;
 }
 
@@ -110,7 +132,7 @@ static bool is_deep(const struct llama_bench *bench, struct point point) {
 }
 
 // Deep decode takes the sweep too, unless that would drop the user's flags for llama-bench.
-static enum bench_tool tool_for(const struct llama_bench *bench, struct point point) {
+enum bench_tool llama_bench_tool(const struct llama_bench *bench, struct point point) {
     if (point.parallel > 1) return TOOL_BATCHED;
     if (point.depth == 0 || bench->dialect->has_depth_flag) return TOOL_BENCH;
     if (point.phase == PHASE_PREFILL) return TOOL_SWEEP;
@@ -121,12 +143,14 @@ static enum bench_tool tool_for(const struct llama_bench *bench, struct point po
 }
 
 bool llama_bench_sweeps(const struct llama_bench *bench, struct point point) {
-    return tool_for(bench, point) == TOOL_SWEEP && is_deep(bench, point);
+    return llama_bench_tool(bench, point) == TOOL_SWEEP && is_deep(bench, point);
 }
 
-bool llama_bench_supports(const struct llama_bench *bench, struct point point, struct error *error) {
+bool llama_bench_has_depth_flag(const struct llama_bench *bench) { return bench->dialect->has_depth_flag; }
+
+bool llama_bench_supports(struct llama_bench *bench, struct point point, struct error *error) {
     int batch = bench->workload->batch;
-    enum bench_tool tool = tool_for(bench, point);
+    enum bench_tool tool = llama_bench_tool(bench, point);
     if (point.reuses_prefix) return FAIL(error, STATUS_UNABLE, "llama-bench does not time a prompt cache");
     if (tool == TOOL_BATCHED && !bench->dialect->batches_distinct_tokens)
         return FAIL(
@@ -137,12 +161,49 @@ bool llama_bench_supports(const struct llama_bench *bench, struct point point, s
         return FAIL(
             error, STATUS_UNABLE,
             "prefill at depth takes llama-sweep-bench, which needs -p equal to -ub and a depth that is a multiple of it");
-    return has_tool(bench, tool) ||
-           FAIL(error, STATUS_UNABLE, "this cell needs %s beside llama-bench: build that too",
-                tool_names[tool]);
+    if (!has_tool(bench, tool))
+        return FAIL(error, STATUS_UNABLE, "this cell needs %s beside llama-bench: build that too",
+                    tool_names[tool]);
+    if (!bench->helps[tool])
+        read_help(bench, tool, &(struct error){0}); // some end it with a failure's status
+    return true;
 }
 
 // ---- Its flags
+
+static const char *users_flags(const struct llama_bench *bench, enum bench_tool tool) {
+    return tool == TOOL_BENCH ? bench->choice.program_flags : bench->choice.tool_flags;
+}
+
+// llama-bench would run a repeated flag both ways, so the user's replaces ours.
+static bool is_ours_to_set(const struct llama_bench *bench, enum bench_tool tool,
+                           const struct bench_flag *flag) {
+    const char *given = users_flags(bench, tool);
+    for (int index = 0; index < COUNT_OF(flag->other_names); index++)
+        if (flag->other_names[index] && has_word(given, flag->other_names[index])) return false;
+    return has_word(bench->helps[tool], flag->flag) && !has_word(given, flag->flag);
+}
+
+bool llama_bench_may_race(const struct llama_bench *bench, struct point point) {
+    return is_ours_to_set(bench, llama_bench_tool(bench, point), &bench->dialect->raced.names);
+}
+
+const char *llama_bench_raced_flag(const struct llama_bench *bench, int setting) {
+    return bench->dialect->raced.for_bench[setting];
+}
+
+static void write_settings(const struct llama_bench *bench, struct point point, FILE *flags) {
+    const struct dialect *dialect = bench->dialect;
+    enum bench_tool tool = llama_bench_tool(bench, point);
+    for (const struct bench_flag *setting = tool == TOOL_BENCH ? dialect->bench_settings
+                                                               : dialect->tool_settings;
+         setting->flag; setting++)
+        if (is_ours_to_set(bench, tool, setting))
+            fprintf(flags, " %s%s%s", setting->flag, *setting->value ? " " : "", setting->value);
+    const char *const *raced = tool == TOOL_BENCH ? dialect->raced.for_bench : dialect->raced.for_tools;
+    const char *chosen = raced[bench->races[race_index(point)].setting];
+    if (*chosen && llama_bench_may_race(bench, point)) fprintf(flags, " %s", chosen);
+}
 
 static void write_cpu_mask(const struct placement *placement, FILE *flags) {
     int highest = -1;
@@ -168,12 +229,7 @@ static void write_bench_flags(const struct llama_bench *bench, const struct plac
         fprintf(flags, " -p %d -n %d", is_prefill ? point.tokens : 0, is_prefill ? 0 : point.tokens);
     if (point.depth > 0 && dialect->has_depth_flag) fprintf(flags, " -d %d", point.depth);
     fprintf(flags, " -r %d -o json", is_prefill && !dialect->warms_up_whole_prompt ? 2 : 1);
-    if (has_word(bench->help, "--cpu-mask")) write_cpu_mask(&at->placement, flags);
-    // llama-bench would run a repeated flag both ways, so the user's replaces ours.
-    for (const struct bench_flag *setting = dialect->settings; setting->flag; setting++)
-        if (has_word(bench->help, setting->flag) && !has_word(bench->choice.program_flags, setting->flag) &&
-            !has_word(bench->choice.program_flags, setting->long_flag))
-            fprintf(flags, " %s %s", setting->flag, setting->value);
+    if (has_word(bench->helps[TOOL_BENCH], "--cpu-mask")) write_cpu_mask(&at->placement, flags);
 }
 
 // A prefill's sweep also decodes, for the cell that follows it.
@@ -189,11 +245,10 @@ static int positions_needed(const struct llama_bench *bench, struct point point)
            (llama_bench_sweeps(bench, point) ? 2 * bench->workload->batch : point.tokens);
 }
 
-// All but the model's, separated by blanks.
-static const char *flags_for(const struct llama_bench *bench, const struct placed_point *at) {
+const char *llama_bench_flags(const struct llama_bench *bench, const struct placed_point *at) {
     enum { CONTEXT_STEP = 256, LEAST_LOGICAL_BATCH = 2048 };
     struct point point = at->point;
-    enum bench_tool tool = tool_for(bench, point);
+    enum bench_tool tool = llama_bench_tool(bench, point);
     int batch = bench->workload->batch;
     struct text_stream text;
     FILE *flags = text_stream_open(&text);
@@ -204,108 +259,13 @@ static const char *flags_for(const struct llama_bench *bench, const struct place
     if (tool == TOOL_BENCH)
         write_bench_flags(bench, at, flags);
     else
-        fprintf(flags, " -tb %d -c %ld %s", point.threads, positions * point.parallel,
-                bench->dialect->tool_settings);
-    if (tool == TOOL_BATCHED) fputs(has_word(bench->help, "-lm") ? " -lm none" : " --no-mmap", flags);
+        fprintf(flags, " -tb %d -c %ld", point.threads, positions * point.parallel);
+    write_settings(bench, point, flags);
     if (tool == TOOL_SWEEP) fprintf(flags, " -n %d", swept_tokens(bench, point));
     // Its logger may lose the last row at exit, so a row of one sequence follows ours.
     if (tool == TOOL_BATCHED)
         fprintf(flags, " -npp %d -ntg %d -npl %d,1", MAX(point.depth, 1), point.tokens, point.parallel);
-    const char *passed = tool == TOOL_BENCH ? bench->choice.program_flags : bench->choice.tool_flags;
+    const char *passed = users_flags(bench, tool);
     if (passed) fprintf(flags, " %s", passed);
     return text_stream_finish(&text);
-}
-
-// ---- Running it
-
-static bool run_on_cpus(const char *const *arguments, const struct placement *placement,
-                        struct process_output *output, struct error *error) {
-    enum { MAX_CPUS = 8192 };
-    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE] = {0};
-    for (int thread = 0; thread < placement->threads; thread++)
-        if (placement->cpus[thread].os_index >= 0)
-            CPU_SET_S(placement->cpus[thread].os_index, sizeof cpus, cpus);
-    // A CUDA build takes large batches to the GPU even with no layer there.
-    struct process process = {arguments, .setting = "CUDA_VISIBLE_DEVICES=",
-                              CPU_COUNT_S(sizeof cpus, cpus) ? cpus : NULL, sizeof cpus};
-    return process_run(process, output, error);
-}
-
-// The sweep would replace llama.log in the user's folder, and prints no table with its log turned off.
-// It adds ".log" to the name that it is given.
-static const char *add_log_file(struct text_list *words) {
-    char *path = kept_text("%s/moebench-XXXXXX.log", scratch_folder());
-    int descriptor = mkostemps(path, strlen(".log"), O_CLOEXEC);
-    if (descriptor >= 0) close(descriptor);
-    LIST_ADD(*words, "--log-file");
-    text_list_add(words, "%.*s", (int)(strrchr(path, '.') - path), path);
-    return path;
-}
-
-static bool run_tool(const struct llama_bench *bench, const char *model_path, struct measurement *measurement,
-                     struct bench_rows *rows) {
-    enum bench_tool tool = tool_for(bench, measurement->at->point);
-    struct text_list words = {0};
-    LIST_ADD(words, tool_path(bench, tool));
-    LIST_ADD(words, "-m");
-    LIST_ADD(words, model_path);
-    const char *log = tool == TOOL_SWEEP ? add_log_file(&words) : NULL;
-    char *rest = kept_text("%s", flags_for(bench, measurement->at));
-    for (const char *word; (word = strtok_r(rest, " ", &rest));) LIST_ADD(words, word);
-    LIST_ADD(words, NULL);
-
-    struct process_output output;
-    *rows = (struct bench_rows){0};
-    bool ran = run_on_cpus(words.values, &measurement->at->placement, &output, &measurement->error) &&
-               bench_output_parse(kept_text("%s\n%s", output.out, tool == TOOL_BENCH ? "" : output.err), rows,
-                                  &measurement->error);
-    process_output_free(&output);
-    if (log) unlink(log);
-    return ran;
-}
-
-// The last sweep serves while it is of the same command and CPUs, and has a row left for the phase.
-static bool take_from_sweep(const struct llama_bench *bench, struct bench_file *file,
-                            struct measurement *measurement, struct bench_rows *rows, int *row) {
-    static const int offsets[] = {0, -1, 1}; // from the row at the point's depth
-    struct point point = measurement->at->point;
-    struct last_sweep *sweep = &file->sweep;
-    if (!text_equals(sweep->command, measurement->cell.command) || sweep->smt != point.smt ||
-        sweep->taken[point.phase] == COUNT_OF(offsets)) {
-        if (!run_tool(bench, file->path, measurement, rows)) return false;
-        *sweep = (struct last_sweep){measurement->cell.command, point.smt, .rows = *rows};
-    }
-    *rows = sweep->rows;
-    *row += offsets[sweep->taken[point.phase]++];
-    return true;
-}
-
-static double row_speed(const struct bench_row *row, enum bench_tool tool, struct point point) {
-    struct samples samples = row->samples_ts;
-    if (tool == TOOL_BENCH) return samples.count ? samples.values[samples.count - 1] : NAN;
-    if (tool == TOOL_BATCHED && row->pl != point.parallel) return NAN;
-    return point.phase == PHASE_PREFILL ? row->speed_pp : row->speed_tg;
-}
-
-bool llama_bench_time(const struct llama_bench *bench, struct bench_file *file,
-                      struct measurement *measurement, double *seconds) {
-    struct point point = measurement->at->point;
-    struct error *error = &measurement->error;
-    enum bench_tool tool = tool_for(bench, point);
-    measurement->cell.command = without_paths(
-        kept_text("%s -m MODEL %s", basename(tool_path(bench, tool)), flags_for(bench, measurement->at)));
-    struct bench_rows rows;
-    int row = tool == TOOL_SWEEP ? point.depth / bench->workload->batch : 0;
-    if (!(llama_bench_sweeps(bench, point) ? take_from_sweep(bench, file, measurement, &rows, &row)
-                                           : run_tool(bench, file->path, measurement, &rows))) {
-        error->status = STATUS_FAILED;
-        return false;
-    }
-    if (tool == TOOL_BENCH && rows.count != 1)
-        return FAIL(error, STATUS_FAILED, "the flags made %d tests of one cell: give each flag one value",
-                    rows.count);
-    measurement->cell.engine_commit = rows.values->build_commit;
-    double speed = row < rows.count ? row_speed(&rows.values[row], tool, point) : NAN;
-    *seconds = (double)point.tokens * point.parallel / speed;
-    return speed > 0 || FAIL(error, STATUS_FAILED, "it printed no speed for the cell");
 }

@@ -1,6 +1,4 @@
 // The timed passes of our own engine.
-#include <stdatomic.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "harness/engines/internal.h"
@@ -9,8 +7,7 @@
 
 // Weights and caches are resident already, so a warm-up has only the caches and the clock rate to settle.
 static const double WARM_UP_SECONDS = 0.4, STEADY_CHANGE = 0.03;
-static const double HARMLESS_QUEUEING = 0.05, WAKING_SECONDS = 1e-3; // of a sample, and beside that
-static const double LEAST_LOCAL_SHARE = 0.9;                         // of reads, where weights are split
+static const double LEAST_LOCAL_SHARE = 0.9; // of reads, where weights are split
 enum { FIRST_WARM_UP_PROMPT = 16, WARM_UP_GROWTH = 4 };
 enum { HARMLESS_FAULTS = 32 }; // in a sample: the harness's own heap and stack grow a little
 
@@ -161,45 +158,29 @@ bool native_begin(struct measurement *measurement) {
     if (!native_ready_context(measurement->runner, measurement->at, &measurement->error)) return false;
     context_observe(native->context, (struct observer){.routed = note_experts, .state = measurement->runner});
     if (!reach_depth(measurement) || !warm_up(measurement)) return false;
-    native->pass_seconds.count = 0;
-    native->cold_seconds = (struct samples){0}; // the last cell keeps its own
-    native->experts_chosen = native->local_shares = 0;
     measurement->context = native->context;
     measurement->weights = native->weights;
     measurement->run_pass = run_untimed_pass;
     return true;
 }
 
-static void add_queued_time(struct worker *worker, void *nanoseconds) {
-    (void)worker;
-    struct system_text times = system_read("/proc/thread-self/schedstat"); // running, then queued
-    const char *queued = strchr(times.text, ' ');
-    if (queued) atomic_fetch_add((atomic_ullong *)nanoseconds, strtoull(queued, NULL, 10));
-}
-
-// How long the workers have waited for their CPUs, summed: while one waits, a barrier holds up all.
-static double queued_seconds(struct team *team) {
-    atomic_ullong nanoseconds = 0;
-    team_run(team, add_queued_time, &nanoseconds);
-    return (double)nanoseconds * 1e-9;
+static long minor_faults(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
 }
 
 // A sample, with the counters running, and with a note of whatever disturbed it.
-static bool time_watched(struct measurement *measurement, double *seconds) {
-    struct team *team = measurement->at->team;
-    uint64_t throttled_periods = limits_throttled_periods(THIS_MACHINE);
-    double queued = queued_seconds(team);
-    struct rusage before, after;
-    if (measurement->counters) counters_start(measurement->counters, team);
-    getrusage(RUSAGE_SELF, &before);
-    bool finite = time_tokens(measurement, measurement->at->point.tokens, seconds);
-    getrusage(RUSAGE_SELF, &after);
-    if (measurement->counters) counters_stop(measurement->counters, team);
-    measurement->contended_samples +=
-        queued_seconds(team) - queued > HARMLESS_QUEUEING * *seconds + WAKING_SECONDS;
-    bool faulted = after.ru_majflt > before.ru_majflt || after.ru_minflt - before.ru_minflt > HARMLESS_FAULTS;
-    bool throttled = limits_throttled_periods(THIS_MACHINE) > throttled_periods;
-    measurement->cell.flags |= faulted << FLAG_PAGE_FAULTS | throttled << FLAG_THROTTLED;
+static bool time_watched(struct measurement *measurement, struct sample *sample) {
+    const struct placed_point *at = measurement->at;
+    struct watch watch =
+        watch_start(THIS_MACHINE, measurement->runner->plan->topology, &at->placement, at->team);
+    if (measurement->counters) counters_start(measurement->counters, at->team);
+    long faults = minor_faults();
+    bool finite = time_tokens(measurement, at->point.tokens, &sample->seconds);
+    bool faulted = minor_faults() - faults > HARMLESS_FAULTS;
+    if (measurement->counters) counters_stop(measurement->counters, at->team);
+    sample->disturbances |= watch_stop(&watch) | faulted << FLAG_PAGE_FAULTS;
     return finite;
 }
 
@@ -208,30 +189,35 @@ bool native_sample(struct measurement *measurement, struct sample *sample) {
     const struct hparams *hparams = &measurement->runner->model->hparams;
     struct point point = measurement->at->point;
     if (point.reuses_prefix) {
-        if (!time_cold_prompt(measurement, &sample->seconds)) return false;
-        LIST_ADD(native->cold_seconds, sample->seconds);
+        struct watch watch = watch_start(THIS_MACHINE, measurement->runner->plan->topology,
+                                         &measurement->at->placement, measurement->at->team);
+        bool finite = time_cold_prompt(measurement, &sample->cold_seconds);
+        sample->disturbances = watch_stop(&watch);
+        if (!finite) return false;
     }
     size_t expert_count = (size_t)hparams->layers * hparams->experts;
     memset(native->chosen, 0, expert_count);
     context_take_work(native->context);
     context_take_local_share(native->context);
-    if (!time_watched(measurement, &sample->seconds)) return false;
+    if (!time_watched(measurement, sample)) return false;
     for (int step = 0; point.phase == PHASE_DECODE && step < point.tokens; step++)
-        LIST_ADD(native->pass_seconds, native->step_seconds[step]);
+        LIST_ADD(sample->pass_seconds, native->step_seconds[step]);
     sample->work = context_take_work(native->context);
-    native->local_shares += context_take_local_share(native->context);
-    for (size_t index = 0; index < expert_count; index++) native->experts_chosen += native->chosen[index];
+    sample->local_share = context_take_local_share(native->context);
+    for (size_t index = 0; index < expert_count; index++) sample->experts_chosen += native->chosen[index];
     return true;
 }
 
 static struct prompt_cache prompt_cache_of(const struct measurement *measurement) {
     const struct runner *runner = measurement->runner;
-    const struct native *native = runner->state;
     struct point point = measurement->at->point;
     double noise = samples_run_noise(measurement->speeds, runner->workload->run_noise_percent / 100);
-    struct samples reused = {0};
-    FOR_EACH (speed, measurement->speeds) LIST_ADD(reused, point.tokens / *speed);
-    return (struct prompt_cache){samples_estimate(native->cold_seconds, noise, SOURCE_MEASURED),
+    struct samples cold = {0}, reused = {0};
+    FOR_EACH (sample, measurement->samples) {
+        LIST_ADD(cold, sample->cold_seconds);
+        LIST_ADD(reused, sample->seconds);
+    }
+    return (struct prompt_cache){samples_estimate(cold, noise, SOURCE_MEASURED),
                                  samples_estimate(reused, noise, SOURCE_MEASURED),
                                  (double)model_kv_bytes(runner->model, point.kv, point.depth)};
 }
@@ -241,26 +227,32 @@ void native_end(struct measurement *measurement) {
     const struct hparams *hparams = &measurement->runner->model->hparams;
     const struct work *work = &measurement->typical_work;
     struct cell *cell = &measurement->cell;
-    int samples = measurement->speeds.count;
+    struct samples pass_seconds = {0};
+    double experts_chosen = 0, local_share = 0;
+    FOR_EACH (sample, measurement->samples) {
+        FOR_EACH (seconds, sample->pass_seconds) LIST_ADD(pass_seconds, *seconds);
+        experts_chosen += sample->experts_chosen / measurement->samples.count;
+        local_share += sample->local_share;
+    }
 
     cell->folded = known(plan_is_folded(&native->context_plan));
     if (cell->folded.is_true) cell->fold = plan_fold(&native->context_plan);
     if (work->routed_layers > 0)
         cell->distinct_experts = (struct distinct_experts){
             .per_pass = work->distinct_experts / work->routed_layers,
-            .per_sample = native->experts_chosen / samples / routed_layers(hparams),
+            .per_sample = experts_chosen / routed_layers(hparams),
             .of = hparams->experts,
             .source = SOURCE_DERIVED,
             .reason = "",
         };
     cell->local_weights =
-        figure_of(native->local_shares / samples,
+        figure_of(local_share / measurement->samples.count,
                   weights_are_located(native->weights) ? SOURCE_DERIVED : SOURCE_MODELLED, "");
     if (native->weights->numa.policy == NUMA_SPLIT && cell->local_weights.value < LEAST_LOCAL_SHARE)
         cell->flags |= 1 << FLAG_REMOTE_WEIGHTS;
-    if (native->pass_seconds.count)
-        cell->token_ms = (struct latencies){1e3 * samples_quantile(native->pass_seconds, 0.5),
-                                            1e3 * samples_quantile(native->pass_seconds, 0.99),
-                                            native->pass_seconds.count, SOURCE_MEASURED};
-    if (native->cold_seconds.count) cell->prompt_cache = prompt_cache_of(measurement);
+    if (pass_seconds.count)
+        cell->token_ms = (struct latencies){1e3 * samples_quantile(pass_seconds, 0.5),
+                                            1e3 * samples_quantile(pass_seconds, 0.99), pass_seconds.count,
+                                            SOURCE_MEASURED};
+    if (measurement->at->point.reuses_prefix) cell->prompt_cache = prompt_cache_of(measurement);
 }

@@ -1,4 +1,6 @@
 // The runners of a run: made from the options, fitted into memory together, and labelled.
+#include <unistd.h>
+
 #include "harness/engines/internal.h"
 
 enum { MAX_RUNNERS = 32 };
@@ -12,17 +14,40 @@ static const struct engine_operations *engine_for(const char *program) {
     return engines[index];
 }
 
+static const char *shape_hash(const struct gguf *gguf) {
+    uint64_t hash = 0;
+    for (const struct gguf_value *value = gguf->values; value < gguf->values + gguf->value_count; value++)
+        for (uint64_t index = 0; value->kind != GGUF_STRING && index < value->count; index++) {
+            double number = gguf_number(value, index);
+            uint64_t bits;
+            memcpy(&bits, &number, sizeof bits);
+            hash = random_at(hash, bits);
+        }
+    for (int index = 0; index < gguf->tensor_count; index++) {
+        hash = random_at(hash, gguf->tensors[index].type_id);
+        for (int axis = 0; axis < GGUF_MAX_DIMENSIONS; axis++)
+            hash = random_at(hash, gguf->tensors[index].dimensions[axis]);
+    }
+    return kept_text("%016llx", (unsigned long long)hash);
+}
+
+struct model *runner_open_model(const struct runner *runner, int layers, struct error *error) {
+    bool may_stand_in = runner->engine->takes_any_gguf && access(runner->model_name, F_OK) == 0;
+    return (may_stand_in ? model_open_or_stand_in : model_open)(runner->model_name, layers, error);
+}
+
 static bool add_runner(struct runners *runners, struct runner runner, struct error *error) {
     if (runners->count == MAX_RUNNERS)
         return FAIL(error, STATUS_BAD_INPUT, "more than %d combinations of model, engine, memory and fill",
                     MAX_RUNNERS);
-    runner.model = model_open(runner.model_name, runner.workload->layers, error);
+    runner.model = runner_open_model(&runner, runner.workload->layers, error);
     if (!runner.model) return false;
     int trained = runner.model->hparams.trained_context;
-    if (int_list_max(runner.workload->lists.depths) > trained)
+    if (int_list_max(runner.workload->lists.depths) > trained && !runner.model->rough.reason)
         fprintf(stderr, "Note: %s was trained on contexts of up to %d tokens\n", runner.model->name, trained);
     runner.contender = BLANK(contender);
     runner.contender.model = model_facts_of(runner.model);
+    runner.contender.model.shape_hash = shape_hash(runner.model->gguf);
     runner.contender.model.fits_in_memory = known(true);
     LIST_ADD(*runners, runner);
     return model_check_complete(runner.model, error);

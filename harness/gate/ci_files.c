@@ -3,14 +3,32 @@
 #include "harness/gate/gate.h"
 #include "reports/gate/gate.h"
 
+static bool is_markdown(const char *start, size_t size) {
+    (void)size;
+    static const enum record_kind kinds[] = {RECORD_KERNELS, RECORD_GATE, RECORD_COMPARE};
+    for (int index = 0; index < COUNT_OF(kinds); index++) {
+        const char *heading = kept_text("## moebench %s", record_kind_names[kinds[index]]);
+        if (!strncmp(start + strspn(start, "\n"), heading, strlen(heading))) return true;
+    }
+    return false;
+}
+
+static bool is_empty_list(const char *start, size_t size) { return size < 4 && !strncmp(start, "[]", 2); }
+
+// clang-format off
 static const struct {
     const char *option, *help;
     void (*write)(const struct record *record, FILE *file);
+    struct output_kind kind;
 } formats[CI_FORMAT_COUNT] = {
-    {"markdown", "Write a summary for a pull request", cases_write_markdown},
-    {"junit", "Write JUnit XML", cases_write_junit},
-    {"benchmark-json", "Write the times for github-action-benchmark", cases_write_benchmark_json},
+    {"markdown", "Write a summary for a pull request", cases_write_markdown,
+     {"a summary by moebench", .recognises = is_markdown}},
+    {"junit", "Write JUnit XML", cases_write_junit,
+     {"moebench's JUnit XML", .mark = "<testsuite name=\"moebench "}},
+    {"benchmark-json", "Write the times for github-action-benchmark", cases_write_benchmark_json,
+     {"a list of moebench's times", "\"unit\": \"us/", is_empty_list}},
 };
+// clang-format on
 
 struct option_row ci_file_option(struct ci_files *files, int format) {
     return (struct option_row){formats[format].option, 0,          "FILE",
@@ -26,7 +44,7 @@ bool ci_files_check(const struct ci_files *files, struct error *error) {
                 return FAIL(error, STATUS_BAD_INPUT, "--%s and --%s name the same file",
                             formats[other].option, formats[format].option);
         struct output_file file;
-        if (!output_file_open(&file, path, files->inputs, error)) return false;
+        if (!output_file_open(&file, path, &formats[format].kind, error)) return false;
         output_file_close(&file, false, error);
     }
     return true;
@@ -36,7 +54,7 @@ static bool write_files(const struct ci_files *files, const struct record *recor
     for (int format = 0; format < CI_FORMAT_COUNT; format++) {
         if (!files->paths[format]) continue;
         struct output_file file;
-        if (!output_file_open(&file, files->paths[format], files->inputs, error)) return false;
+        if (!output_file_open(&file, files->paths[format], &formats[format].kind, error)) return false;
         formats[format].write(record, file.stream);
         if (!output_file_close(&file, true, error)) return false;
     }

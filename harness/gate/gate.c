@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "analysis/regression/regression.h"
+#include "common/process.h"
 #include "harness/gate/internal.h"
 #include "probes/machine/machine.h"
 #include "results/statistics/statistics.h"

@@ -32,7 +32,6 @@ enum { CI_MARKDOWN, CI_JUNIT, CI_BENCHMARK, CI_FORMAT_COUNT };
 
 struct ci_files {
     const char *paths[CI_FORMAT_COUNT]; // NULL where not wanted
-    const char *inputs[SIDE_COUNT + 1]; // that they may not replace, ended by NULL
 };
 
 // The rows of --markdown, --junit and --benchmark-json.

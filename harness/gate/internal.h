@@ -98,7 +98,3 @@ bool side_ask(struct side *side, struct worker_request request, struct worker_re
 // Kills the worker, and whatever it has started. Returns its wait status, which is its own where it had begun
 // to end.
 int side_stop(struct side *side);
-
-// Seconds on a clock that stands still while the process is suspended, so that Ctrl-Z uses up no budget and
-// looks like no hang. It drops the whole time since the reading before, so read it often.
-double awake_seconds(void);

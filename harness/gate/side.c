@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -13,26 +12,6 @@
 #include "harness/gate/internal.h"
 
 enum { SLICE_MS = 100, READ_BYTES = 4096, MOST_REPLY_BYTES = 16 << 20, CANNOT_RUN_STATUS = 127 };
-
-static atomic_int was_resumed;
-
-static void note_resumption(int number) {
-    (void)number;
-    was_resumed = 1;
-}
-
-double awake_seconds(void) {
-    static double last_reading, seconds;
-    double now = clock_seconds();
-    if (!last_reading)
-        sigaction(SIGCONT, &(struct sigaction){.sa_handler = note_resumption, .sa_flags = SA_RESTART}, NULL);
-    else if (atomic_exchange(&was_resumed, 0))
-        now = clock_seconds();
-    else
-        seconds += now - last_reading;
-    last_reading = now;
-    return seconds;
-}
 
 int side_stop(struct side *side) {
     if (!side->child) return 0;

@@ -2,6 +2,10 @@
 #include "harness/run/internal.h"
 #include "reports/explain/explain.h"
 
+// A header's count of the work is not exact for another engine, and ceilings that were measured beside other
+// load are too low.
+static const double IMPOSSIBLE_SHARE = 3, IMPOSSIBLE_SHARE_OF_DISTURBED = 50;
+
 static struct figure rate_of(struct counter_value value) {
     struct figure rate =
         figure_of(value.rate, SOURCE_MEASURED, isnan(value.rate) ? value.reason : value.method);
@@ -47,6 +51,17 @@ static struct ceilings ceilings_beside(struct ceiling_memo *memo, const struct p
     return ceilings;
 }
 
+static void check_possible(struct measurement *measurement, const struct timed_work *timed,
+                           const struct ceilings *ceilings, bool are_disturbed) {
+    struct operator_work total = work_total(&timed->work);
+    struct least_seconds least = roofline_seconds(&total, ceilings);
+    double share = ceilings->read_gbs ? fmax(least.memory, least.compute) / timed->seconds : 0;
+    if (share > (are_disturbed ? IMPOSSIBLE_SHARE_OF_DISTURBED : IMPOSSIBLE_SHARE))
+        error_set(&measurement->error, STATUS_FAILED,
+                  "it reported %.4g tok/s, which is %.3g times what these cores can do",
+                  measurement->cell.tok_s.median, share);
+}
+
 void instruments_explain(struct instruments *instruments, struct measurement *measurement,
                          const struct timed_work *timed, int passes) {
     struct ceiling_memo *memo = &instruments->memo;
@@ -61,8 +76,12 @@ void instruments_explain(struct instruments *instruments, struct measurement *me
         cache = trace(memo, measurement, pass_bytes);
     bool is_traced = cache.all.bytes && !isnan(cache.all.rates[POLICY_LRU]);
 
-    struct ceilings ceilings = ceilings_beside(memo, measurement->at, timed, pass_bytes);
+    const struct placed_point *at = measurement->at;
+    struct watch watch = watch_start(THIS_MACHINE, memo->topology, &at->placement, at->team);
+    struct ceilings ceilings = ceilings_beside(memo, at, timed, pass_bytes);
+    bool are_disturbed = watch_stop(&watch);
     struct cell *cell = &measurement->cell;
     cell_set_counters(cell, timed, &ceilings, &rates, is_traced ? &cache : NULL);
-    cell->diagnosis = diagnosis_text(cell_diagnose(cell, timed, &ceilings));
+    if (!measurement->context) check_possible(measurement, timed, &ceilings, are_disturbed);
+    if (!cell_is_disturbed(cell)) cell->diagnosis = diagnosis_text(cell_diagnose(cell, timed, &ceilings));
 }

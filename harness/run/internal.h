@@ -28,15 +28,15 @@ void progress_end_point(const struct progress *progress, const struct cell *firs
 
 // ---- instruments.c: the counters, the machine's ceilings and the cache model, which explain a cell
 //
-// Nothing here can fail: what cannot be had is recorded as unavailable, with the reason.
+// What cannot be had is recorded as unavailable, with the reason.
 
 struct instruments {
     struct counters *counters;
     struct ceiling_memo memo;
 };
 
-// Adds the counters and the diagnosis to the cell. `timed` is its typical samples, of `passes` forward
-// passes.
+// Adds the counters to the cell, and the diagnosis unless it is disturbed. `timed` is its typical samples, of
+// `passes` forward passes. It fails the measurement where another program reported an impossible speed.
 void instruments_explain(struct instruments *instruments, struct measurement *measurement,
                          const struct timed_work *timed, int passes);
 
@@ -50,7 +50,9 @@ struct cache_outcome access_trace_run(struct cache_layout layout, struct measure
 enum {
     LEAST_ROUNDS = 3, // however long they take
     SURE_ROUNDS = 6,  // before a tight interval is believed
-    MOST_ROUNDS = 50,
+    MOST_ROUNDS = 50, // once the load has been sustained
+    MOST_BRIEF_ROUNDS = 200,
+    RETAKES_PER_ROUND = 3, // that is wanted
 };
 
 // Adds a cell for each runner. `instruments` and `progress` may be NULL.

@@ -1,11 +1,10 @@
 // Measures one point: every runner in alternation, until their speeds are known well enough.
-#include <stdlib.h>
-
 #include "harness/run/internal.h"
 #include "results/statistics/statistics.h"
 
-static const double TIGHT_MARGIN = 0.02; // of the interval from the samples alone
-static const double NOISY_SPREAD = 0.05; // between the quartiles
+static const double TIGHT_MARGIN = 0.02;   // of the interval from the samples alone
+static const double NOISY_SPREAD = 0.05;   // between the quartiles
+static const double SUSTAINED_SECONDS = 2; // on the clock: a shorter burst may run at a higher clock rate
 
 struct measurements {
     LIST_OF(struct measurement);
@@ -33,39 +32,116 @@ struct cell unmeasured_cell(struct point point, struct runners runners, int inde
 
 static double sample_tokens(struct point point) { return (double)point.tokens * point.parallel; }
 
-static void take_sample(struct measurement *measurement) {
-    struct sample sample = {0};
-    if (!measurement->runner->engine->sample(measurement, &sample)) return;
-    measurement->samples = reallocate(measurement->samples, measurement->speeds.count + 1, sizeof sample);
-    measurement->samples[measurement->speeds.count] = sample;
-    LIST_ADD(measurement->speeds, sample_tokens(measurement->at->point) / sample.seconds);
-}
+// How a point's rounds have gone. A disturbed round is dropped for every runner, so that samples stay paired.
+struct rounds {
+    int taken, dropped;
+    double seconds, dropped_seconds;
+};
 
-static bool needs_round(struct measurements all, int rounds, double seconds) {
+static int count_running(struct measurements all) {
     int running = 0;
     FOR_EACH (one, all) running += is_running(one);
-    if (!running) return false;
-    const struct workload *workload = all.values->runner->workload;
-    if (workload->repetitions) return rounds < workload->repetitions;
-    if (rounds < LEAST_ROUNDS) return true;
-    bool are_tight = rounds >= SURE_ROUNDS;
-    FOR_EACH (one, all)
-        if (are_tight && is_running(one))
-            are_tight = estimate_margin(samples_estimate(one->speeds, 0, SOURCE_MEASURED)) < TIGHT_MARGIN;
-    return !are_tight && rounds < MOST_ROUNDS &&
-           seconds + seconds / rounds < workload->cell_seconds * running;
+    return running;
 }
 
-// The order reverses every round, so that a steady drift favours nobody.
-static void run_rounds(struct measurements all, struct progress *progress) {
-    double start = clock_seconds();
-    for (int rounds = 0; needs_round(all, rounds, clock_seconds() - start); rounds++) {
-        for (int turn = 0; turn < all.count; turn++) {
-            struct measurement *next = &all.values[rounds % 2 ? all.count - 1 - turn : turn];
-            if (is_running(next)) take_sample(next);
-        }
-        if (progress) progress_round_done(progress, rounds + 1, (clock_seconds() - start) / (rounds + 1));
+static bool is_round_disturbed(struct measurements all, int round) {
+    FOR_EACH (one, all)
+        if (is_running(one) && one->samples.values[round].disturbances) return true;
+    return false;
+}
+
+static void keep_round(struct measurements all, int round) {
+    FOR_EACH (one, all)
+        if (is_running(one))
+            LIST_ADD(one->speeds, sample_tokens(one->at->point) / one->samples.values[round].seconds);
+}
+
+// Leaves the undisturbed rounds. Where those are fewer than `least`, the first of the others make up the
+// number.
+static void drop_disturbed_rounds(struct measurements all, int taken, int least) {
+    int missing = least, kept = 0;
+    for (int round = 0; round < taken; round++) missing -= !is_round_disturbed(all, round);
+    FOR_EACH (one, all) one->speeds.count = 0;
+    for (int round = 0; round < taken; round++) {
+        if (is_round_disturbed(all, round) && missing-- <= 0) continue;
+        keep_round(all, round);
+        FOR_EACH (one, all)
+            if (is_running(one)) one->samples.values[kept] = one->samples.values[round];
+        kept++;
     }
+    FOR_EACH (one, all) {
+        one->samples.count = one->speeds.count;
+        one->cell.dropped_samples = taken - kept;
+    }
+}
+
+static bool is_sustained(const struct measurement *measurement) {
+    double seconds = 0;
+    FOR_EACH (speed, measurement->speeds) seconds += sample_tokens(measurement->at->point) / *speed;
+    return seconds >= SUSTAINED_SECONDS;
+}
+
+static int least_rounds(const struct workload *workload) {
+    return workload->repetitions ? workload->repetitions : LEAST_ROUNDS;
+}
+
+static bool needs_clean_round(struct measurements all, struct rounds rounds) {
+    const struct workload *workload = all.values->runner->workload;
+    int clean = rounds.taken - rounds.dropped;
+    if (clean < least_rounds(workload)) return true;
+    if (workload->repetitions) return false;
+    bool are_tight = clean >= SURE_ROUNDS, are_sustained = true;
+    FOR_EACH (one, all) {
+        if (!is_running(one)) continue;
+        are_tight &= estimate_margin(samples_estimate(one->speeds, 0, SOURCE_MEASURED)) < TIGHT_MARGIN;
+        are_sustained &= is_sustained(one);
+    }
+    double seconds = rounds.seconds - rounds.dropped_seconds;
+    return (are_sustained ? !are_tight && clean < MOST_ROUNDS : clean < MOST_BRIEF_ROUNDS) &&
+           seconds + seconds / clean < workload->cell_seconds * count_running(all);
+}
+
+// Retakes get as much time again as the cell has, and one round at least.
+static bool may_retake(struct measurements all, struct rounds rounds) {
+    const struct workload *workload = all.values->runner->workload;
+    int most = RETAKES_PER_ROUND * (workload->repetitions ? workload->repetitions : MOST_ROUNDS);
+    return rounds.dropped <= 1 ||
+           (rounds.dropped <= most && rounds.dropped_seconds < workload->cell_seconds * count_running(all));
+}
+
+static bool needs_round(struct measurements all, struct rounds rounds) {
+    return count_running(all) && (rounds.taken < least_rounds(all.values->runner->workload) ||
+                                  (needs_clean_round(all, rounds) && may_retake(all, rounds)));
+}
+
+// The order reverses after every round that counts, so that a steady drift favours nobody.
+static void take_round(struct measurements all, struct rounds *rounds) {
+    double start = clock_seconds();
+    bool is_reversed = (rounds->taken - rounds->dropped) % 2;
+    for (int turn = 0; turn < all.count; turn++) {
+        struct measurement *next = &all.values[is_reversed ? all.count - 1 - turn : turn];
+        struct sample sample = {0};
+        if (is_running(next) && next->runner->engine->sample(next, &sample)) LIST_ADD(next->samples, sample);
+    }
+    double seconds = clock_seconds() - start;
+    rounds->seconds += seconds;
+    if (!is_round_disturbed(all, rounds->taken++)) {
+        keep_round(all, rounds->taken - 1);
+        return;
+    }
+    rounds->dropped++;
+    rounds->dropped_seconds += seconds;
+    FOR_EACH (one, all)
+        if (one->counters) counters_take(one->counters, one->at->team, NULL, NULL); // to forget them too
+}
+
+static void run_rounds(struct measurements all, struct progress *progress) {
+    struct rounds rounds = {0};
+    while (needs_round(all, rounds)) {
+        take_round(all, &rounds);
+        if (progress) progress_round_done(progress, rounds.taken, rounds.seconds / rounds.taken);
+    }
+    drop_disturbed_rounds(all, rounds.taken, least_rounds(all.values->runner->workload));
 }
 
 static int compare_seconds(const void *left, const void *right) {
@@ -77,21 +153,27 @@ static int compare_seconds(const void *left, const void *right) {
 static struct timed_work sum_middle_samples(struct measurement *measurement, int *passes) {
     struct point point = measurement->at->point;
     int count = measurement->speeds.count, outer = (count + 1) / 4;
-    qsort(measurement->samples, count, sizeof *measurement->samples, compare_seconds);
+    LIST_SORT(measurement->samples, compare_seconds);
     struct timed_work sum = {0};
     for (int index = outer; index < count - outer; index++) {
-        work_add(&sum.work, &measurement->samples[index].work, 1);
-        sum.seconds += measurement->samples[index].seconds;
+        work_add(&sum.work, &measurement->samples.values[index].work, 1);
+        sum.seconds += measurement->samples.values[index].seconds;
         sum.tokens += sample_tokens(point);
         *passes += point_passes(point, measurement->runner->workload->batch);
     }
     return sum;
 }
 
+// Fewer than half the samples cannot move the median out of the others' range.
 static unsigned sample_flags(const struct measurement *measurement) {
     struct samples speeds = measurement->speeds;
-    return samples_drift(speeds) << FLAG_DRIFT |
-           (2 * measurement->contended_samples >= speeds.count) << FLAG_CONTENDED |
+    unsigned disturbances = 0;
+    int disturbed = 0;
+    FOR_EACH (sample, measurement->samples) {
+        disturbances |= sample->disturbances;
+        disturbed += sample->disturbances != 0;
+    }
+    return (2 * disturbed >= speeds.count ? disturbances : 0) | samples_drift(speeds) << FLAG_DRIFT |
            (samples_spread(speeds) > NOISY_SPREAD) << FLAG_NOISY | (speeds.count == 1) << FLAG_ONE_SAMPLE;
 }
 
@@ -119,11 +201,17 @@ static void finish_cell(struct measurement *measurement, const struct measuremen
     int passes = 0;
     struct timed_work timed = sum_middle_samples(measurement, &passes);
     struct operator_work total = work_total(&timed.work);
-    cell->work = (struct token_work){total.bytes / timed.tokens, work_operations(total) / timed.tokens,
-                                     SOURCE_DERIVED};
+    // The model's work is not what these CPUs did, where a GPU shared it or experts were left out, and a
+    // stand-in does not tell it.
+    const struct contender *contender = &measurement->runner->contender;
+    bool is_counted = !contender->uses_gpu.is_true && !contender_has_fewer_experts(contender) &&
+                      text_is_empty(contender->model.rough);
+    cell->work = is_counted ? (struct token_work){total.bytes / timed.tokens,
+                                                  work_operations(total) / timed.tokens, SOURCE_DERIVED}
+                            : (struct token_work){NAN, NAN, SOURCE_UNAVAILABLE};
     measurement->typical_work = timed.work;
     measurement->runner->engine->end(measurement);
-    if (instruments) instruments_explain(instruments, measurement, &timed, passes);
+    if (instruments && is_counted) instruments_explain(instruments, measurement, &timed, passes);
 }
 
 void measure_point(const struct placed_point *at, struct runners runners, struct instruments *instruments,
@@ -147,9 +235,9 @@ void measure_point(const struct placed_point *at, struct runners runners, struct
         if (one != counted && is_running(one)) finish_cell(one, all.values, instruments);
 
     FOR_EACH (one, all) {
+        if (!is_running(all.values)) one->cell.ratio = BLANK(cell).ratio;
         if (!is_running(one))
             one->cell = unmeasured_cell(at->point, runners, one->cell.key.contender, &one->error);
         LIST_ADD(*cells, one->cell);
-        free(one->samples);
     }
 }

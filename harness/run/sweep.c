@@ -1,5 +1,6 @@
 // A whole run, from its plan to its saved record.
 #include "analysis/evidence/evidence.h"
+#include "common/files.h"
 #include "harness/cli/session.h"
 #include "harness/run/internal.h"
 #include "probes/machine/machine.h"
@@ -141,6 +142,10 @@ static void add_cells(struct live_run *run, struct point point, struct progress 
     for (int index = 0; !at.team && index < run->runners.count; index++)
         LIST_ADD(record->sweep.cells, unmeasured_cell(point, run->runners, index, &cause));
     if (is_placed) placement_free(&at.placement);
+    for (int index = 0; index < run->runners.count; index++) { // an external engine's rows tell this
+        struct maybe *uses_gpu = &record->sweep.contenders.values[index].uses_gpu;
+        if (!uses_gpu->is_true) *uses_gpu = run->runners.values[index].contender.uses_gpu;
+    }
 }
 
 // Each save has findings of its own. Those that the next will replace are freed, or they would grow with the
@@ -160,12 +165,22 @@ static bool save_with_findings(struct recorder *recorder, bool is_first, bool is
     return true;
 }
 
+static void note_how_to_resume(const struct record *record) {
+    int cells = record->sweep.cells.count;
+    interruption_set_note(
+        *record->path ? kept_text("Interrupted. The record %s has %d cell%s, which `moebench export` prints. "
+                                  "The same command with --resume measures the rest.",
+                                  record->path, cells, cells == 1 ? "" : "s")
+                      : "Interrupted before any cell was saved.");
+}
+
 static bool measure_points(struct live_run *run, struct error *error) {
     struct record *record = run->recorder->record;
     describe_run(run, record);
     if (!recorder_begin(run->recorder, error)) return false;
     bool is_resumed = *record->path;
     drop_finished_points(run, &record->sweep.cells);
+    note_how_to_resume(record);
     announce(run, record->settings);
     if (!load(run, error)) return false;
     if (!is_resumed) describe_contenders(run->runners, &record->sweep); // now with their pages
@@ -177,8 +192,10 @@ static bool measure_points(struct live_run *run, struct error *error) {
         progress_begin_point(&progress, index);
         add_cells(run, run->points.values[index], &progress, record);
         saved = save_with_findings(run->recorder, index == 0, index + 1 == run->points.count, error);
+        note_how_to_resume(record);
         progress_end_point(&progress, &record->sweep.cells.values[first]);
     }
+    interruption_set_note(NULL);
     return saved;
 }
 

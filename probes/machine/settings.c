@@ -11,11 +11,6 @@ enum { WATCH_MICROSECONDS = 100000 };
 
 static const double MOST_STOLEN_SHARE = 0.02, MOST_BUSY_CPUS = 0.3, MOST_BUSY_SHARE = 0.03;
 
-// Clock ticks since boot, summed over the usable CPUs.
-struct cpu_ticks {
-    double total, busy, stolen;
-};
-
 struct system {
     const char *root;
     const struct topology *topology;
@@ -132,31 +127,32 @@ static struct setting other_load(const struct system *system) {
                   "other programs are using these CPUs", "ps -eo pid,pcpu,comm --sort=-pcpu | head");
 }
 
-static bool is_usable(const struct topology *topology, long os_index) {
-    for (int index = 0; index < topology->cpu_count; index++)
-        if (topology->cpus[index].os_index == os_index) return true;
-    return false;
-}
-
-static void add_ticks(struct cpu_ticks *sum, char *numbers) {
+static struct cpu_ticks ticks_in(char *numbers) {
     enum { USER, NICE, SYSTEM, IDLE, IO_WAIT, INTERRUPTS, SOFT_INTERRUPTS, STOLEN, COLUMNS };
-    for (int column = 0; column < COLUMNS; column++) {
-        double ticks = strtod(numbers, &numbers);
-        sum->total += ticks;
-        if (column == STOLEN)
-            sum->stolen += ticks;
-        else if (column != IDLE && column != IO_WAIT)
-            sum->busy += ticks;
-    }
+    double ticks[COLUMNS], total = 0;
+    for (int column = 0; column < COLUMNS; column++) total += ticks[column] = strtod(numbers, &numbers);
+    double tasks = ticks[USER] + ticks[NICE] + ticks[SYSTEM];
+    return (struct cpu_ticks){total, tasks + ticks[INTERRUPTS] + ticks[SOFT_INTERRUPTS], tasks,
+                              ticks[STOLEN]};
 }
 
-static struct cpu_ticks ticks_read(const struct topology *topology, const char *root) {
+struct cpu_ticks cpu_ticks_read(const char *root, const struct cpu *cpus, int count, struct cpu_ticks *each) {
     struct cpu_ticks sum = {0};
-    FILE *file = fopen(kept_text("%s/proc/stat", root), "re");
+    char line[PATH_MAX], *numbers;
+    snprintf(line, sizeof line, "%s/proc/stat", root);
+    FILE *file = fopen(line, "re");
     if (!file) return sum;
-    for (char line[512], *numbers; fgets(line, sizeof line, file) && !strncmp(line, "cpu", 3);)
-        if (isdigit((unsigned char)line[3]) && is_usable(topology, strtol(line + 3, &numbers, 10)))
-            add_ticks(&sum, numbers);
+    while (fgets(line, sizeof line, file) && !strncmp(line, "cpu", 3)) {
+        if (!isdigit((unsigned char)line[3])) continue;
+        long os_index = strtol(line + 3, &numbers, 10);
+        for (int index = 0; index < count; index++) {
+            if (cpus[index].os_index != os_index) continue;
+            struct cpu_ticks ticks = ticks_in(numbers);
+            if (each) each[index] = ticks;
+            sum = (struct cpu_ticks){sum.total + ticks.total, sum.busy + ticks.busy, sum.tasks + ticks.tasks,
+                                     sum.stolen + ticks.stolen};
+        }
+    }
     fclose(file);
     return sum;
 }
@@ -179,9 +175,10 @@ struct settings settings_read(const struct topology *topology, const char *root)
         {"steal_time", steal_time},
         {"other_load", other_load},
     };
-    struct system system = {root, topology, limits_read(root), .before = ticks_read(topology, root)};
+    struct system system = {root, topology, limits_read(root),
+                            .before = cpu_ticks_read(root, topology->cpus, topology->cpu_count, NULL)};
     usleep(WATCH_MICROSECONDS);
-    system.after = ticks_read(topology, root);
+    system.after = cpu_ticks_read(root, topology->cpus, topology->cpu_count, NULL);
     struct settings settings = {0};
     for (int index = 0; index < COUNT_OF(checks); index++) {
         struct setting setting = checks[index].check(&system);

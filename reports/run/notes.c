@@ -53,6 +53,8 @@ static void caution_of_cell(struct text_list *notes, const struct record *record
         [FLAG_PAGE_FAULTS] = "memory was paged in while the clock ran",
         [FLAG_THROTTLED] = "a CPU quota stopped the process while the clock ran",
         [FLAG_CONTENDED] = "other programs took these CPUs, so the speed is too low",
+        [FLAG_STOLEN] = "the hypervisor gave these CPUs to other guests, so the speed is too low",
+        [FLAG_STOPPED] = "a signal stopped the engine while the clock ran, so the speed is too low",
         [FLAG_NOISY] = "the samples scatter by more than 5%",
         [FLAG_ONE_SAMPLE] = "the range is assumed, not measured; use -r 3 or more",
         [FLAG_REMOTE_WEIGHTS] =
@@ -67,6 +69,16 @@ static void caution_of_cell(struct text_list *notes, const struct record *record
     if (objection == OBJECTION_GPU || objection == OBJECTION_FEWER_EXPERTS)
         note_on(notes, record, cell->key.contender,
                 kept_text("No evidence: %s.", objection_texts[objection]));
+    struct raced_flags raced = cell->raced_flags;
+    if (!text_is_empty(raced.used))
+        note_on(
+            notes, record, cell->key.contender,
+            kept_text("Its %s%s ran with `%s`, %s `%s`.", cell->key.parallel > 1 ? "parallel " : "",
+                      phase_names[cell->key.phase], raced.used,
+                      isnan(raced.speedup)
+                          ? "since it failed with"
+                          : kept_text("which in a short trial gave %.2f times the speed of", raced.speedup),
+                      raced.instead_of));
     for (int flag = 0; flag < FLAG_COUNT; flag++)
         if (cell_has(cell, flag))
             text_list_add_new(notes, "Flag %s: %s.", cell_flag_names[flag], meanings[flag]);

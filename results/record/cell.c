@@ -4,8 +4,9 @@
 enum { MOST = 1 << 30 }; // of a count of tokens, threads or sequences
 
 const char *const cell_status_names[CELL_STATUS_COUNT] = {"ok", "skipped", "failed"};
-const char *const cell_flag_names[FLAG_COUNT] = {"drift", "page_faults", "throttled",      "contended",
-                                                 "noisy", "one_sample",  "remote_weights", "above_ceiling"};
+const char *const cell_flag_names[FLAG_COUNT] = {"drift",  "page_faults", "throttled",      "contended",
+                                                 "noisy",  "one_sample",  "remote_weights", "above_ceiling",
+                                                 "stolen", "stopped"};
 const char *const bound_names[BOUND_COUNT] = {NULL, "memory", "compute", "coordination", "engine"};
 const char *const counter_names[COUNTER_COUNT] = {
     "l3_hit_rate",   "dram_gbs",         "vector_utilization",     "amx_utilization",
@@ -72,6 +73,8 @@ SCHEMA(operator_time,
     FIELD_ENUM(operator_time, limit, bound_names, OPTIONAL),
     FIELD(operator_time, ceiling_share, OPTIONAL));
 
+SCHEMA(raced_flags, FIELD(raced_flags, used, REQUIRED), FIELD(raced_flags, instead_of, REQUIRED), FIELD(raced_flags, speedup, ALWAYS));
+
 SCHEMA_AS(cell, cell, (.settle = settle_cell),
     FIELD_ENUM(cell, key.phase, phase_names, REQUIRED),
     FIELD(cell, key.tokens, REQUIRED, .most = MOST),
@@ -91,6 +94,7 @@ SCHEMA_AS(cell, cell, (.settle = settle_cell),
     FIELD(cell, tok_s_per_sequence, OPTIONAL),
     FIELD_STRUCT(cell, ratio, estimate, OPTIONAL),
     FIELD_FLAGS(cell, flags, cell_flag_names, ALWAYS),
+    FIELD(cell, dropped_samples, OPTIONAL),
     FIELD_STRUCT(cell, work, token_work, OPTIONAL),
     FIELD(cell, folded, OPTIONAL),
     FIELD_STRUCT(cell, fold, fold, OPTIONAL),
@@ -109,6 +113,7 @@ SCHEMA_AS(cell, cell, (.settle = settle_cell),
     FIELD(cell, extrapolated, OPTIONAL),
     FIELD(cell, extrapolation, OPTIONAL),
     FIELD(cell, command, OPTIONAL),
+    FIELD_STRUCT(cell, raced_flags, raced_flags, OPTIONAL),
     FIELD(cell, engine_commit, OPTIONAL));
 // clang-format on
 

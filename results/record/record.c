@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -181,27 +182,36 @@ struct record *record_load(const char *path, struct error *error) {
     return load(path, &(bool){false}, error);
 }
 
-static bool add_record(const char *path, bool may_be_other, struct records *found, struct error *error) {
-    bool is_other = false;
-    struct record *record = load(path, &is_other, error);
-    if (record) LIST_ADD(*found, record);
-    return record || (is_other && may_be_other);
-}
-
 static int is_json_file(const struct dirent *entry) {
     return fnmatch("*.json", entry->d_name, FNM_PERIOD | FNM_CASEFOLD) == 0;
 }
 
-bool records_find(const char *path, struct records *found, struct error *error) {
+struct text_list records_in_folder(const char *folder, struct records *found) {
+    struct text_list damaged = {0};
     struct dirent **entries = NULL;
-    int count = scandir(path, &entries, is_json_file, alphasort);
-    if (count < 0) return add_record(path, false, found, error);
-    bool loaded = true;
+    int count = scandir(folder, &entries, is_json_file, alphasort);
     for (int index = 0; index < count; index++) {
-        loaded &= add_record(kept_text("%s/%s", path, entries[index]->d_name), true, found,
-                             loaded ? error : &(struct error){0});
+        struct error error;
+        bool is_other = false;
+        struct record *record = load(kept_text("%s/%s", folder, entries[index]->d_name), &is_other, &error);
+        if (record) LIST_ADD(*found, record);
+        if (!record && !is_other) text_list_add(&damaged, "%s", error.message);
         free(entries[index]);
     }
     free(entries);
-    return loaded;
+    return damaged;
+}
+
+bool records_find(const char *path, struct records *found, struct error *error) {
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode) || access(path, R_OK) != 0) {
+        struct record *record = record_load(path, error);
+        if (record) LIST_ADD(*found, record);
+        return record != NULL;
+    }
+    int before = found->count;
+    struct text_list damaged = records_in_folder(path, found);
+    if (damaged.count && found->count == before) return FAIL(error, STATUS_BAD_INPUT, "%s", *damaged.values);
+    FOR_EACH (cause, damaged) fprintf(stderr, "Passing over %s\n", *cause);
+    return true;
 }

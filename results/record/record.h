@@ -33,6 +33,7 @@ struct model_facts {
     struct model_id id;
     const char *architecture;
     const char *rough; // why the model is known only roughly, if it is
+    const char *shape_hash; // of a run's model: its header's numbers, and its tensors' sizes and types
     struct maybe synthetic, folded, fits_in_memory;
     double parameters, weight_bytes;
     struct fold fold;
@@ -60,12 +61,23 @@ struct engine_settings {
     LIST_OF(struct engine_setting);
 };
 
+// Where an external engine's memory lay on several nodes.
+enum peer_numa {
+    PEER_NUMA_NONE,
+    PEER_NUMA_INTERLEAVE,  // over its threads' nodes
+    PEER_NUMA_LOCAL,       // on its first thread's
+    PEER_NUMA_GIVEN,       // as its own --numa, or the policy that moebench was started with, has it
+    PEER_NUMA_FIRST_TOUCH, // the system let no policy be set
+    PEER_NUMA_COUNT,
+};
+
 struct engine_facts {
     const char *name;
     const char *version, *isa, *fill, *variant; // ours
     struct weight_pages pages;
     const char *hash, *flags, *tool_flags; // an external one's
-    struct engine_settings settings;       // an imported one's
+    enum peer_numa numa;
+    struct engine_settings settings; // an imported one's
     struct text_list warnings;
     bool lacks_instructions; // it was built without some that the CPU has
 };
@@ -136,6 +148,8 @@ enum cell_flag { // a bit of `flags`
     FLAG_ONE_SAMPLE,
     FLAG_REMOTE_WEIGHTS,
     FLAG_ABOVE_CEILING,
+    FLAG_STOLEN,
+    FLAG_STOPPED,
     FLAG_COUNT,
 };
 
@@ -191,6 +205,7 @@ struct cell {
     struct estimate tok_s, ratio;
     double tok_s_per_sequence;
     unsigned flags;
+    int dropped_samples; // that were disturbed, and taken again
     struct token_work {
         double bytes_per_token, operations_per_token;
         enum source source;
@@ -227,6 +242,10 @@ struct cell {
     struct maybe extrapolated;
     const char *extrapolation;
     const char *command, *engine_commit; // of an external engine
+    struct raced_flags {
+        const char *used, *instead_of; // as llama-bench spells them
+        double speedup;                // in the trial; NAN where the other failed
+    } raced_flags;
 };
 
 struct cells {
@@ -240,10 +259,10 @@ struct cell_list {
 static inline bool cell_is_ok(const struct cell *cell) { return cell->status == CELL_OK; }
 static inline bool cell_has(const struct cell *cell, enum cell_flag flag) { return cell->flags >> flag & 1; }
 
-// Whether other work, a quota or paging slowed it down.
+// Whether other work, a quota, a signal or paging slowed it down.
 static inline bool cell_is_disturbed(const struct cell *cell) {
     return cell_has(cell, FLAG_CONTENDED) || cell_has(cell, FLAG_THROTTLED) ||
-           cell_has(cell, FLAG_PAGE_FAULTS);
+           cell_has(cell, FLAG_PAGE_FAULTS) || cell_has(cell, FLAG_STOLEN) || cell_has(cell, FLAG_STOPPED);
 }
 
 // The ok cells, in sets whose members differ only in `dimensions`. Both keep the order of `cells`.
@@ -404,8 +423,11 @@ bool record_save(struct record *record, const char *folder, struct error *error)
 struct record *record_parse(const char *text, const char *path, struct error *error);
 struct record *record_load(const char *path, struct error *error);
 
-// Adds the record in the file `path`, or those in the folder `path`, whose other JSON files are passed over.
-// A damaged record is an error, but the others are still added.
+// Adds the folder's records, and returns what is wrong with each damaged one. Other files are passed over.
+struct text_list records_in_folder(const char *folder, struct records *found);
+
+// Adds the record in the file `path`, or those in the folder `path`. A folder's damaged records are named on
+// standard error, and are an error only where it has no other.
 bool records_find(const char *path, struct records *found, struct error *error);
 
 extern const struct schema record_schema, build_schema, contender_schema, model_facts_schema,

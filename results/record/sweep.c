@@ -64,6 +64,7 @@ SCHEMA_AS(model_facts, model_facts, (.settle = settle_model),
     FIELD(model_facts, id.quant, OPTIONAL),
     FIELD(model_facts, architecture, OPTIONAL),
     FIELD(model_facts, rough, OPTIONAL),
+    FIELD(model_facts, shape_hash, RESUMED),
     FIELD(model_facts, id.layers, OPTIONAL),
     FIELD(model_facts, id.layers_run, ALIKE),
     FIELD(model_facts, synthetic, OPTIONAL),
@@ -81,6 +82,8 @@ SCHEMA(node_share, FIELD(node_share, node, REQUIRED), FIELD(node_share, intended
 SCHEMA(weight_pages, FIELD_LIST(weight_pages, nodes, node_share, ALWAYS), FIELD_STRUCT(weight_pages, placed, figure, REQUIRED));
 SCHEMA(engine_setting, FIELD(engine_setting, name, REQUIRED), FIELD(engine_setting, value, ALWAYS));
 
+static const char *const peer_numa_names[PEER_NUMA_COUNT] = {NULL, "interleave", "local", "given", "first_touch"};
+
 SCHEMA(engine_facts,
     FIELD(engine_facts, name, REQUIRED | ALIKE),
     FIELD(engine_facts, version, OPTIONAL),
@@ -91,6 +94,7 @@ SCHEMA(engine_facts,
     FIELD(engine_facts, hash, RESUMED),
     FIELD(engine_facts, flags, ALIKE),
     FIELD(engine_facts, tool_flags, ALIKE),
+    FIELD_ENUM(engine_facts, numa, peer_numa_names, RESUMED),
     FIELD_MAP(engine_facts, settings, engine_setting, ALWAYS),
     FIELD(engine_facts, lacks_instructions, OPTIONAL),
     FIELD_VALUES(engine_facts, warnings, ALWAYS));

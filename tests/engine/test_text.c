@@ -45,8 +45,8 @@ static void an_output_appears_whole_or_not_at_all(void **state) {
         assert_int_equal(output_file_close(&file, complete, &error), complete);
         assert_string_equal(file_contents(path, NULL), complete ? "new" : "old");
     }
-    assert_false(output_file_open(&file, path, (const char *[]){scratch_path("./output"), NULL}, &error));
-    assert_contains(error.message, "would replace an input");
+    assert_false(output_file_open(&file, path, &(struct output_kind){"an old one", .mark = "old"}, &error));
+    assert_contains(error.message, "is not an old one");
     assert_false(output_file_open(&file, scratch_path("absent/output"), NULL, &error));
     assert_contains(error.message, "No such file");
 }

@@ -82,7 +82,7 @@ static void unlike_records_are_refused_with_what_differs(void **state) {
     assert_contains(outcome.out, "The records differ in machine.cpu: A and B.");
     assert_refused(MOEBENCH("compare", base(), head(0)), 2, "no case in common");
     assert_refused(MOEBENCH("compare", base(), released("probe")), 2, "is a record of `probe`");
-    assert_refused(MOEBENCH("compare", base(), other, "--markdown", other), 2, "would replace an input");
+    assert_refused(MOEBENCH("compare", base(), other, "--markdown", other), 2, "is not a summary");
 }
 
 static void machines_differ_in_their_modules_and_not_in_wording(void **state) {

@@ -1,4 +1,5 @@
 // External engines, played by shell scripts that log their arguments and answer as llama-bench does.
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -64,10 +65,10 @@ static void one_deep_sweep_serves_three_samples_of_both_phases(void **state) {
     assert_int_equal(link(bench, scratch_path("llama-sweep-bench")), 0);
     json_t *record =
         outcome_json(MOEBENCH("run", "-m", tiny_model_file(), "-t", "1", "-d", "256", "-ub", "16", "-p", "16",
-                              "-n", "4", "-r", "3", "--engine", bench, "--json"));
+                              "-n", "4", "-r", "3", "--engine", bench, "--tool-flags", "-rtr", "--json"));
     unlink(scratch_path("llama-sweep-bench"));
     assert_string_equal(strchr(calls(), '\n'), "\n");
-    assert_contains(calls(), " -n 4\n");
+    assert_contains(calls(), " -fa on -n 4 -rtr\n");
     static const int rows[] = {16, 15, 17};
     for (int cell = 0; cell < 2; cell++)
         for (int sample = 0; sample < COUNT_OF(rows); sample++)
@@ -106,6 +107,132 @@ static void a_broken_engine_fails_the_cell_with_its_words(void **state) {
                    "not the llama-bench");
 }
 
+#define DECODE(bench, ...)                                                                                   \
+    MOEBENCH("run", "-m", tiny_model_file(), "-t", "1", "-p", "0", "-n", "6", "-r", "1", "--engine", bench,  \
+             __VA_ARGS__)
+
+static const char *bench_with_row(const char *columns) {
+    return fake_bench(LLAMA_HELP, kept_text("echo '{\"avg_ts\": 1, %s}'", columns));
+}
+
+static void a_row_of_another_test_fails_the_cell(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"\"n_threads\": 48, \"samples_ts\": [20]", "48 threads"},
+        {"\"n_prompt\": 9, \"samples_ts\": [20]", "9 prompt tokens"},
+        {"\"n_gen\": 5, \"samples_ts\": [20]", "5 new tokens"},
+        {"\"n_depth\": 3, \"samples_ts\": [20]", "3 tokens of context"},
+        {"\"type_k\": \"q4_0\", \"samples_ts\": [20]", "q4_0"},
+        {"\"samples_ts\": [7e8]", "times what these cores can do"},
+    };
+    for (int index = 0; index < COUNT_OF(cases); index++) {
+        struct outcome outcome = DECODE(bench_with_row(cases[index][0]), "--counters", "off");
+        assert_int_equal(outcome.status, STATUS_FAILED);
+        assert_contains(outcome.err, cases[index][1]);
+    }
+}
+
+static void a_gpu_or_fewer_experts_is_recorded_and_gets_no_diagnosis(void **state) {
+    (void)state;
+    static const struct {
+        const char *columns, *flags;
+        bool uses_gpu;
+        int experts_used;
+    } cases[] = {
+        {"\"backends\": \"BLAS,SYCL\", \"n_gpu_layers\": 30, \"no_op_offload\": 1", "-ngl 30", true, 0},
+        {"\"backends\": \"SYCL\", \"n_gpu_layers\": 0, \"no_op_offload\": 1", "", false, 0},
+        {"\"backends\": \"CPU\", \"n_gpu_layers\": 30", "-ngl 30 -ser 1,1", false, 1},
+    };
+    for (int index = 0; index < COUNT_OF(cases); index++) {
+        const char *bench = bench_with_row(kept_text("%s, \"samples_ts\": [20]", cases[index].columns));
+        json_t *record = outcome_json(DECODE(bench, "--engine-flags", cases[index].flags, "--json"));
+        const json_t *contender = json_array_get(field_at(record, "contenders"), 0);
+        assert_int_equal(field_is_true(contender, "uses_gpu"), cases[index].uses_gpu);
+        assert_int_equal(json_integer_value(field_at(contender, "experts_used")), cases[index].experts_used);
+        assert_int_equal(!*field_text(cell_at(record, 0), "diagnosis"),
+                         cases[index].uses_gpu || cases[index].experts_used);
+        json_decref(record);
+    }
+}
+
+static void a_cell_that_is_stopped_every_time_is_flagged_and_gets_no_diagnosis(void **state) {
+    (void)state;
+    json_t *record =
+        outcome_json(DECODE(fake_bench(LLAMA_HELP, kept_text("kill -CONT $PPID; %s", STEADY)), "--json"));
+    const json_t *cell = cell_at(record, 0);
+    assert_string_equal(json_string_value(json_array_get(field_at(cell, "flags"), 1)), "stopped");
+    assert_true(field_number(cell, "dropped_samples") >= 1);
+    assert_string_equal(field_text(cell, "diagnosis"), "");
+    assert_string_equal(field_text(cell, "bound"), "");
+    json_decref(record);
+}
+
+static void an_engine_that_hangs_or_floods_is_stopped(void **state) {
+    (void)state;
+    assert_contains(DECODE(fake_bench(LLAMA_HELP, "sleep 100"), "--timeout", "1").err, "hung: no end in 1 s");
+    assert_contains(DECODE(fake_bench(LLAMA_HELP, "exec yes loading"), "--json").err, "printed over 32 MiB");
+}
+
+// Repacking halves this engine's prefill, and speeds up its decode by a half.
+static void each_phase_runs_with_the_setting_that_wins_its_race(void **state) {
+    (void)state;
+    const char *bench = fake_bench("--n-prompt -lm, --load-mode --repack",
+                                   "case \"$*\" in *'-n 0 '*'--repack 0') s=80;; *'-n 0 '*) s=40;;\n"
+                                   "*'--repack 0') s=10;; *) s=15;; esac\n"
+                                   "echo \"{\\\"avg_ts\\\": 1, \\\"samples_ts\\\": [$s]}\"");
+    json_t *record = outcome_json(
+        MOEBENCH("run", "-m", tiny_model_file(), "-t", "1", "-r", "1", "--engine", bench, "--json"));
+    assert_near(field_number(cell_at(record, 0), "tok_s.median"), 80, 1e-9);
+    assert_near(field_number(cell_at(record, 0), "raced_flags.speedup"), 2, 1e-9);
+    assert_contains(field_text(cell_at(record, 0), "command"), " -lm none --repack 0");
+    assert_near(field_number(cell_at(record, 1), "tok_s.median"), 15, 1e-9);
+    assert_string_equal(field_text(cell_at(record, 1), "raced_flags.used"), "--repack 1");
+    json_decref(record);
+    assert_contains(DECODE(bench, "--counters", "off").out, "`--repack 1`");
+
+    scratch_text("calls", "");
+    assert_succeeded(DECODE(bench, "--engine-flags", "--repack 0"));
+    assert_null(strstr(calls(), "--repack 1"));
+}
+
+static void the_batched_tool_gets_the_flags_of_its_own_help(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {{"-lm, --load-mode", " -c 768 -lm none -npp"},
+                                           {"--mmap, --no-mmap", " -c 768 --no-mmap -npp"}};
+    for (int index = 0; index < COUNT_OF(cases); index++) {
+        const char *tool = fake_bench(cases[index][0], "echo '| PP | TG | B | S_PP t/s | S_TG t/s |'\n"
+                                                       "echo '| 1 | 6 | 3 | 90 | 33 |'");
+        assert_int_equal(rename(tool, scratch_path("llama-batched-bench")), 0);
+        json_t *record = outcome_json(DECODE(fake_bench(LLAMA_HELP, STEADY), "--parallel", "3", "--json"));
+        assert_contains(calls(), cases[index][1]);
+        assert_near(field_number(cell_at(record, 0), "tok_s.median"), 33, 1e-9);
+        json_decref(record);
+    }
+}
+
+static void an_engines_pages_are_interleaved_over_several_nodes(void **state) {
+    (void)state;
+    if (access("/proc/self/numa_maps", R_OK) != 0) skip();
+    const char *policy = scratch_path("policy");
+    const char *bench =
+        fake_bench(LLAMA_HELP, kept_text("head -n 1 /proc/self/numa_maps > '%s'; %s", policy, STEADY));
+    setenv("HWLOC_SYNTHETIC", "pack:2 [numa] core:2 pu:1", 1);
+    json_t *record = outcome_json(DECODE(bench, "--json"));
+    const char *chosen = file_contents(policy, NULL);
+    json_t *given = outcome_json(DECODE(bench, "--engine-flags", "--numa distribute", "--json"));
+    unsetenv("HWLOC_SYNTHETIC");
+    const json_t *contender = json_array_get(field_at(record, "contenders"), 0);
+    if (field_equals(contender, "engine.numa", "first_touch"))
+        assert_contains(json_string_value(json_array_get(field_at(contender, "engine.warnings"), 1)),
+                        "one node");
+    else
+        assert_true(field_equals(contender, "engine.numa", "interleave") && strstr(chosen, " interleave:0"));
+    assert_string_equal(field_text(json_array_get(field_at(given, "contenders"), 0), "engine.numa"), "given");
+    assert_null(strstr(file_contents(policy, NULL), "interleave"));
+    json_decref(record);
+    json_decref(given);
+}
+
 static void a_build_without_the_cpus_instructions_is_found_out(void **state) {
     (void)state;
     enum { REPEATS = 20 };
@@ -114,10 +241,12 @@ static void a_build_without_the_cpus_instructions_is_found_out(void **state) {
     for (int index = 1; index <= REPEATS; index++) memcpy(file + 64 * index, vpmaddubsw, sizeof vpmaddubsw);
     const char *path = scratch_binary("avx2-build", file, sizeof file);
     bool lacks_some = false;
-    assert_null(missing_instructions_warning(path, "sse avx2\navx512_vnni", &lacks_some));
-    const char *warning = missing_instructions_warning(path, "sse avx2 avx512_vnni amx_int8", &lacks_some);
+    assert_null(missing_instructions_warning(path, "sse avx2\navx512_vnni", NULL, &lacks_some));
+    const char *warning =
+        missing_instructions_warning(path, "sse avx2 avx512_vnni amx_int8", NULL, &lacks_some);
     assert_true(lacks_some);
     assert_contains(warning, "(AVX-512 VNNI, AMX)");
+    assert_null(missing_instructions_warning(path, "avx2 amx_int8", "amx_int8", &lacks_some));
 }
 
 int main(void) {
@@ -127,6 +256,13 @@ int main(void) {
         cmocka_unit_test(one_deep_sweep_serves_three_samples_of_both_phases),
         cmocka_unit_test(a_model_that_is_too_large_is_extrapolated),
         cmocka_unit_test(a_broken_engine_fails_the_cell_with_its_words),
+        cmocka_unit_test(a_row_of_another_test_fails_the_cell),
+        cmocka_unit_test(a_gpu_or_fewer_experts_is_recorded_and_gets_no_diagnosis),
+        cmocka_unit_test(a_cell_that_is_stopped_every_time_is_flagged_and_gets_no_diagnosis),
+        cmocka_unit_test(an_engine_that_hangs_or_floods_is_stopped),
+        cmocka_unit_test(each_phase_runs_with_the_setting_that_wins_its_race),
+        cmocka_unit_test(the_batched_tool_gets_the_flags_of_its_own_help),
+        cmocka_unit_test(an_engines_pages_are_interleaved_over_several_nodes),
         cmocka_unit_test(a_build_without_the_cpus_instructions_is_found_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -132,7 +132,7 @@ static void bad_input_is_refused(void **state) {
     assert_refused(GATE(base, build("head", "other", ""), NULL), 2, "share none of the cases");
     assert_refused(GATE(base, base, "--cases", "two*"), 2, "no case matches 'two*'");
     assert_refused(GATE(base, base, "--head-flags", "-fa 0"), 2, "takes no flags");
-    assert_refused(GATE(base, base, "--junit", base), 2, "would replace an input");
+    assert_refused(GATE(base, base, "--junit", base), 2, "is not moebench's JUnit");
     assert_refused(GATE(base, base, "--margin", "5", "--resolution", "3"), 2, "must be above --margin");
 }
 

@@ -10,6 +10,8 @@ struct timing_script {
     double seconds, growth; // of the first sample, and the factor to each next
     enum status refusal;
     int fails_at, samples;
+    const char
+        *disturbed; // an x for each sample that a neighbour halves; the last mark holds for all after it
 };
 
 static char turns[256];
@@ -23,6 +25,11 @@ static bool null_sample(struct measurement *measurement, struct sample *sample) 
     struct timing_script *script = measurement->runner->state;
     turns[strlen(turns)] = script->name;
     sample->seconds = script->seconds * pow(script->growth, script->samples++);
+    const char *marks = script->disturbed;
+    if (marks && marks[MIN(script->samples, (int)strlen(marks)) - 1] == 'x') {
+        sample->seconds *= 2;
+        sample->disturbances = 1 << FLAG_CONTENDED;
+    }
     return script->samples != script->fails_at || FAIL(&measurement->error, STATUS_FAILED, "scripted");
 }
 
@@ -63,6 +70,39 @@ static void sampling_stops_when_the_interval_is_tight(void **state) {
     assert_int_equal(strlen(turns), SURE_ROUNDS);
     measure((struct timing_script[]){{'a', 1, .growth = 1.05}}, 1, 0);
     assert_int_equal(strlen(turns), MOST_ROUNDS);
+}
+
+static void a_brief_cell_goes_on_until_its_load_is_sustained(void **state) {
+    (void)state;
+    measure((struct timing_script[]){{'a', 0x1p-5, .growth = 1}}, 1, 0);
+    assert_int_equal(strlen(turns), 64);
+    measure((struct timing_script[]){{'a', 0x1p-5, .growth = 1}}, 1, 4);
+    assert_int_equal(strlen(turns), 4);
+}
+
+static void a_disturbed_round_is_taken_again_by_all(void **state) {
+    (void)state;
+    const struct cell *cells = measure(
+        (struct timing_script[]){{'a', 1, .growth = 1.5}, {'b', 0.25, 1.5, .disturbed = "-xxx-"}}, 2, 3);
+    assert_string_equal(turns, "abbabababaab");
+    for (int index = 0; index < 2; index++) {
+        assert_int_equal(cells[index].tok_s.samples.count, 3);
+        assert_int_equal(cells[index].dropped_samples, 3);
+        assert_false(cell_is_disturbed(&cells[index]));
+    }
+    FOR_EACH (ratio, cells[1].ratio.samples) assert_near(*ratio, 4, 1e-9);
+}
+
+static void a_cell_that_stays_disturbed_is_flagged(void **state) {
+    (void)state;
+    const struct cell *cell = measure((struct timing_script[]){{'a', 1, 1, .disturbed = "-x"}}, 1, 3);
+    assert_int_equal(strlen(turns), 2 + 3 * RETAKES_PER_ROUND);
+    assert_int_equal(cell->tok_s.samples.count, 3);
+    assert_true(cell_has(cell, FLAG_CONTENDED));
+
+    cell = measure((struct timing_script[]){{'a', 1, 1, .disturbed = "x--x"}}, 1, 3);
+    assert_near(cell->tok_s.median, 40, 1e-9);
+    assert_false(cell_is_disturbed(cell));
 }
 
 static void one_contender_failing_loses_no_other(void **state) {
@@ -124,6 +164,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(alternation_cancels_a_shared_drift),
         cmocka_unit_test(sampling_stops_when_the_interval_is_tight),
+        cmocka_unit_test(a_brief_cell_goes_on_until_its_load_is_sustained),
+        cmocka_unit_test(a_disturbed_round_is_taken_again_by_all),
+        cmocka_unit_test(a_cell_that_stays_disturbed_is_flagged),
         cmocka_unit_test(one_contender_failing_loses_no_other),
         cmocka_unit_test(the_default_sweep_follows_the_machine_and_the_quota),
         cmocka_unit_test(capacity_is_the_most_sequences_within_the_target),

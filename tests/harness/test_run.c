@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "engine/model/model.h"
+#include "results/record/record.h"
 #include "tests/support/support.h"
 
 #define QUICK "-p", "16", "-n", "4", "-r", "2", "--counters", "off"
@@ -42,7 +43,9 @@ static void a_sweep_gives_a_record_that_describes_itself(void **state) {
     assert_string_equal(field_text(deep, "tok_s.source"), "measured");
     assert_int_equal(json_array_size(field_at(deep, "tok_s.samples")), 2);
     assert_true(field_number(deep, "tok_s.low") < field_number(deep, "tok_s.median"));
-    assert_true(*field_text(deep, "bound") && field_at(deep, "counters.l3_hit_rate.source"));
+    assert_non_null(field_at(deep, "counters.l3_hit_rate.source"));
+    const struct record *typed = record_parse(outcome.out, "run", &(struct error){0});
+    assert_int_equal(!*field_text(deep, "bound"), cell_is_disturbed(&typed->sweep.cells.values[5]));
     // 1024 positions of 3 layers, each with 2 heads of keys and values of 64.
     assert_true(field_number(deep, "work.bytes_per_token") - field_number(shallow, "work.bytes_per_token") >=
                 1024 * 3 * 256);
