@@ -118,8 +118,6 @@ static const char *labelled(const char *base, struct text_list names) {
     FOR_EACH (name, names) {
         struct outline outline = outline_of(*name);
         bool is_named_so = text_match(*name, kept_text("^%s", architecture));
-        // The catalogue describes Qwen2's models as Llamas, which do the same work.
-        if (text_match(*name, "qwen2\\.5|distill-qwen|qwq")) outline.architecture = "qwen2";
         if (!text_equals(outline.architecture, architecture)) continue;
         double distance = name_find(*name, size) ? 0 : size_distance(size, outline);
         if (!(distance < NEAR_SIZE) || distance + !is_named_so >= nearest) continue;

@@ -55,13 +55,6 @@ static void confirm_layer(struct config *config, const struct hparams *hparams, 
     }
 }
 
-// Whether any layer has such a tensor.
-static bool has_role(const struct hparams *hparams, enum role role) {
-    for (int layer = 0; layer < hparams->layers; layer++)
-        if (hparams->specs[layer].extents[role].columns) return true;
-    return false;
-}
-
 static void confirm_window(struct config *config, const struct hparams *hparams) {
     int window = 0;
     for (int layer = 0; layer < hparams->layers; layer++)
@@ -79,6 +72,9 @@ static void confirm_attention(struct config *config, const struct hparams *hpara
     const struct architecture *architecture = hparams->architecture;
     const struct layer_spec *spec = &hparams->specs[0];
     confirm_window(config, hparams);
+    config_confirm(config, "use_bidirectional_attention", // "vision" concerns an image's tokens alone
+                   !json_is_true(config_peek(config, "use_bidirectional_attention")) &&
+                       !config_is(config, "use_bidirectional_attention", "all"));
     if (config_peek(config, "like")) // the other kinds change no work
         confirm_text(config, "rope.rope_type", "@(default|linear|yarn|llama3|proportional)");
     if (!architecture->qk_norm_is_optional)
@@ -87,6 +83,8 @@ static void confirm_attention(struct config *config, const struct hparams *hpara
                  architecture->qk_norm == QK_NORM_ALL_HEADS ? "per_layer" : "per_head");
     if (architecture->has_biases || architecture->fuses_matrices || architecture->mixer == MIXER_MLA)
         confirm_number(config, "attention_bias", architecture->has_biases);
+    confirm_number(config, "attn_output_gate", architecture->gates_attention);
+    confirm_text(config, "output_gate_type", "@(silu|swish)");
     if (architecture->mixer != MIXER_MLA) return;
     confirm_number(config, "num_key_value_heads", spec->heads);
     confirm_number(config, "qk_head_dim", spec->key_size);
@@ -99,6 +97,9 @@ static void confirm_attention(struct config *config, const struct hparams *hpara
 static void confirm_feed_forward(struct config *config, const struct hparams *hparams) {
     confirm_text(config, "hidden_act",
                  hparams->architecture->activation == GLU_GEGLU ? "gelu*" : "@(silu|swish)");
+    confirm_number(config, "enable_moe_block", hparams->experts > 0);
+    // Gemma 4's dense models state a width for the experts that they lack.
+    if (json_is_false(config_peek(config, "enable_moe_block"))) config_take(config, "moe_intermediate_size");
     if (!hparams->experts) return;
     confirm_number(config, "decoder_sparse_step", 1);
     confirm_number(config, "topk_group", hparams->expert_groups_used);
@@ -108,7 +109,7 @@ static void confirm_feed_forward(struct config *config, const struct hparams *hp
     // An override that sizes the experts may size dense layers too, though this model has none.
     const struct config_field *width = LIST_NAMED(*config, "moe_intermediate_size");
     if (width && width->origin == FIELD_OVERRIDE) config_take(config, "intermediate_size");
-    if (!has_role(hparams, ROLE_SHARED_UP)) confirm_number(config, "n_shared_experts", 0);
+    confirm_number(config, "shared_expert_intermediate_size", hparams->shared_width);
 }
 
 bool hf_config_check(struct config *config, const struct gguf *gguf, const struct hparams *hparams) {

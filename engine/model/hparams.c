@@ -200,10 +200,10 @@ bool hparams_read(const struct gguf *gguf, struct hparams *hparams, struct error
     hparams->residual_scale = key_factor(&keys, "residual_scale", 1);
     hparams->logit_divisor = key_factor(&keys, "logit_scale", 1);
     hparams->logit_cap = key_factor(&keys, "final_logit_softcapping", 0);
+    hparams->is_unknown_variant = key_count(&keys, "embedding_length_per_layer_input", 0, MAX_WIDTH) ||
+                                  key_count(&keys, "attention.shared_kv_layers", 0, MAX_LAYERS);
     key_require(
-        &keys,
-        !key_count(&keys, "embedding_length_per_layer_input", 0, MAX_WIDTH) &&
-            !key_count(&keys, "attention.shared_kv_layers", 0, MAX_LAYERS),
+        &keys, !hparams->is_unknown_variant,
         "per-layer embeddings and KV caches shared between layers, as in Gemma 4 E2B and E4B, are not supported");
     read_experts(&keys, hparams);
     describe_layers(&keys, hparams);

@@ -171,6 +171,8 @@ struct hparams {
     enum gating gating;
     bool renormalises;
     float expert_scale;
+
+    bool is_unknown_variant; // the cause of a refusal, where the file is not damaged
 };
 
 enum { NO_LAYER = -1 }; // the place of the tensors outside the layers
@@ -211,7 +213,6 @@ struct model {
     uint8_t *header; // of a synthetic model: the GGUF header that `gguf` reads
     size_t header_bytes;
     struct tensor (*tensors)[ROLE_COUNT]; // [1 + layers]: use model_tensor
-    bool has_unknown_tensor;              // so the file is of a variant that we do not know
     struct rough {
         const char *reason; // NULL but in a stand-in; it ends with what would sharpen the answer
         uint64_t parameters, active_parameters;

@@ -188,7 +188,7 @@ bool stand_in_for_totals(struct model *model, const char *name, struct error *er
 
 bool stand_in_for_header(struct model *model, const struct error *refusal) {
     struct gguf_string name = gguf_text(gguf_find(model->gguf, "general.architecture"));
-    bool is_unsupported = !model->hparams.architecture || model->has_unknown_tensor;
+    bool is_unsupported = !model->hparams.architecture || model->hparams.is_unknown_variant;
     for (int index = 0; index < model->gguf->tensor_count; index++)
         is_unsupported |= stored_type(&model->gguf->tensors[index]) == TYPE_COUNT;
     if (!is_unsupported || name.length > sizeof model->gguf->tensors->name) return false;

@@ -224,8 +224,8 @@ static bool check_all_used(const struct binder *binder) {
         const char *name = gguf->tensors[index].name;
         bool is_mtp =
             strncmp(name, "blk.", 4) == 0 && strtol(name + 4, NULL, 10) >= binder->model->hparams.layers;
-        binder->model->has_unknown_tensor = !binder->used[index] && !is_mtp;
-        if (binder->model->has_unknown_tensor)
+        binder->model->hparams.is_unknown_variant = !binder->used[index] && !is_mtp;
+        if (binder->model->hparams.is_unknown_variant)
             return FAIL(binder->error, STATUS_BAD_INPUT,
                         "tensor '%s' belongs to a variant of %s that is not supported", name,
                         binder->model->hparams.architecture->name);

@@ -38,6 +38,7 @@ static void add_sizes(struct inspection *facts, const struct model *model,
     facts->parallel = request->sequences;
     facts->kv = kv_type_names[request->kv];
     facts->kv_bytes = request->sequences * (double)model_kv_bytes(model, request->kv, request->depth);
+    facts->recurrent_state_bytes = request->sequences * (double)model_kv_bytes(model, request->kv, 0);
     facts->separate_value_bytes =
         request->sequences * (double)model_separate_value_bytes(model, request->kv, request->depth);
 }

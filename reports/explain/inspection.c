@@ -27,6 +27,11 @@ static void write_kv_cache(const struct inspection *facts, FILE *file) {
     fprintf(file, "KV cache    %.0f MiB (%s) as %s at depth %s%s\n", facts->kv_bytes / MIB,
             bytes_text(facts->kv_bytes), facts->kv, count_text(facts->depth),
             facts->parallel > 1 ? kept_text(", for %d sequences", facts->parallel) : "");
+    if (facts->recurrent_state_bytes > 0)
+        fprintf(
+            file,
+            "            Of that, %.0f MiB is recurrent state in f32, which every token reads and writes at any depth.\n",
+            facts->recurrent_state_bytes / MIB);
     if (facts->separate_value_bytes)
         fprintf(
             file,

@@ -34,6 +34,7 @@ struct inspection {
     int depth, parallel, batch;
     const char *kv;
     double kv_bytes, separate_value_bytes; // of all sequences
+    double recurrent_state_bytes;          // the part of kv_bytes that does not grow with depth
     struct token_cost total;
     LIST(struct operator_cost) operators;
     uint64_t whole_bytes, budget_bytes;

@@ -94,7 +94,7 @@ static void a_typo_gets_a_suggestion(void **state) {
     assert_contains(error.message, "did you mean epyc-9175f?");
     assert_false(engine_built_on("lama.cpp", &(enum engine_kind){0}, &error));
     assert_contains(error.message, "did you mean llama.cpp?");
-    assert_false(model_name_resolve("qwen3-9b", &name, &error));
+    assert_false(model_name_resolve("qwen3-19b", &name, &error));
     assert_null(strstr(error.message, "did you mean"));
     assert_false(model_name_resolve("acme/Unheard-Of-90B-A4B", &name, &error));
     assert_contains(error.message, "90b-a4b as the name");

@@ -40,6 +40,53 @@ static void parameter_counts_equal_the_reference(void **state) {
     }
 }
 
+// The totals that llama.cpp and transformers have printed for the published weights, without vision towers
+// and MTP layers. The active counts are the publishers', in whose last digit we may differ by one.
+static void parameter_counts_equal_those_of_published_weights(void **state) {
+    (void)state;
+    enum { GEMMA_ROPE_TABLE = 256 }; // llama.cpp counts it, though it is not learned
+    static const struct {
+        const char *name;
+        uint64_t total, total_step; // the step of a total that was published rounded
+        double active_billions;
+    } models[] = {
+        // clang-format off
+        {"qwen3-next-80b-a3b", 79674391296, 0, 3},
+        {"qwen3.5-35b-a3b", 34660610688, 0, 3},
+        {"qwen3.5-122b-a10b", 122111526912, 0, 10},
+        {"qwen3.5-397b-a17b", 396346350336, 0, 17},
+        {"qwen3.8-2.4t-a95b", 2419804697984, 0, 95},
+        {"qwen3.5-27b", 26895998464, 0, 27},
+        {"qwen3.5-9b", 8953803264, 0, 9},
+        {"qwen3.5-4b", 4205751296, 0, 4},
+        {"qwen3.5-2b", 1881825088, 0, 2},
+        {"qwen3.5-0.8b", 752393024, 0, 0.8},
+        {"gemma-3-1b", 999885952, 0, 1},
+        {"gemma-3-4b", 3880263168, 0, 4},
+        {"gemma-3-12b", 11766034176, 0, 12},
+        {"gemma-3-27b", 27009346304, 0, 27},
+        {"gemma-4-26b-a4b", 25233142046 - GEMMA_ROPE_TABLE, 0, 4},
+        {"gemma-4-31b", 30697345596 - GEMMA_ROPE_TABLE, 0, 31},
+        {"glm-4.7-flash", 29943393920, 0, 3},
+        {"mistral-small-4", 119000000000, 1000000000, 6.5},
+        {"mistral-large-3", 673000000000, 1000000000, 39},
+        {"kimi-k2.7-code", 1026408232448, 0, 32},
+        {"minimax-m2.7", 229000000000, 1000000000, 11},
+        {"qwen2.5-7b", 7615616512, 0, 7},
+        // clang-format on
+    };
+    for (int index = 0; index < COUNT_OF(models); index++) {
+        struct model *model = open_or_fail(kept_text("%s:q4_k_m", models[index].name));
+        struct model_stats stats = model_stats(model);
+        if (llabs((int64_t)(stats.parameters - models[index].total)) >
+                (int64_t)models[index].total_step / 2 ||
+            fabs((double)stats.active_parameters / 1e9 - models[index].active_billions) > 1)
+            fail_msg("%s has %zu parameters, and %zu active", model->name, stats.parameters,
+                     stats.active_parameters);
+        model_close(model);
+    }
+}
+
 // From llama.cpp's loader logs of published files.
 static void recipes_give_the_sizes_of_real_files(void **state) {
     (void)state;
@@ -172,6 +219,7 @@ static void a_bare_name_is_told_what_it_lacks(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parameter_counts_equal_the_reference),
+        cmocka_unit_test(parameter_counts_equal_those_of_published_weights),
         cmocka_unit_test(recipes_give_the_sizes_of_real_files),
         cmocka_unit_test(roles_take_the_types_that_are_chosen),
         cmocka_unit_test(the_breakdown_adds_up_to_the_work),

@@ -10,6 +10,13 @@
 #define LATENT                                                                                               \
     "'model_type': 'deepseek_v3', 'kv_lora_rank': 128, 'qk_nope_head_dim': 32, 'qk_rope_head_dim': 16, 'v_head_dim': 32, " SIZES
 
+#define HYBRID                                                                                               \
+    "'model_type': 'qwen3_5_text', 'head_dim': 64, 'linear_conv_kernel_dim': 4, 'linear_key_head_dim': 32, 'linear_value_head_dim': 32, 'linear_num_key_heads': 2, 'linear_num_value_heads': 6, " SIZES
+#define GEMMA                                                                                                \
+    "'model_type': 'gemma4_text', 'head_dim': 32, 'global_head_dim': 64, 'num_global_key_value_heads': 1, 'sliding_window': 48, " SIZES
+#define EVERY_THIRD(other)                                                                                   \
+    "'layer_types': ['" other "', '" other "', 'full_attention', '" other "', '" other "', 'full_attention']"
+
 static struct error error;
 
 // `fields` has apostrophes for quotation marks.
@@ -91,6 +98,13 @@ static void a_structural_field_that_is_not_honoured_is_refused(void **state) {
         {SPARSE ", 'moe_layer_freq': [0, 1, 0, 1, 0, 1]", "'moe_layer_freq'"},
         {SPARSE ", 'moe_latent_size': 128", "'moe_latent_size'"},
         {SPARSE ", 'scoring_func': 'sparsemax'", "'scoring_func'"},
+        {HYBRID ", 'attn_output_gate': false", "'attn_output_gate'"},
+        {HYBRID ", 'full_attention_interval': 2, " EVERY_THIRD("linear_attention"),
+         "'full_attention_interval'"},
+        {HYBRID ", " EVERY_THIRD("sliding_attention"), "'layer_types'"},
+        {DENSE ", 'linear_num_key_heads': 2", "'linear_num_key_heads'"},
+        {GEMMA ", 'hidden_size_per_layer_input': 128", "'hidden_size_per_layer_input'"},
+        {GEMMA ", 'enable_moe_block': true", "'enable_moe_block'"},
         {"'text_config': {" SPARSE ", 'zero_expert_num': 8}", "'zero_expert_num'"},
     };
     assert_refusals(faults, COUNT_OF(faults));
@@ -122,6 +136,9 @@ static void forms_of_one_model_give_the_same_parameters(void **state) {
         {SPARSE, SPARSE ", 'num_local_experts': 20.0, 'mlp_only_layers': [], 'decoder_sparse_step': 1"},
         {SPARSE ", 'first_k_dense_replace': 2", SPARSE ", 'mlp_only_layers': [1, 0]"},
         {SPARSE ", 'first_k_dense_replace': 2", SPARSE ", 'moe_layer_freq': [0, 0, 1, 1, 1, 1]"},
+        {HYBRID ", 'full_attention_interval': 3", HYBRID ", " EVERY_THIRD("linear_attention")},
+        {GEMMA ", 'sliding_window_pattern': 3",
+         GEMMA ", 'enable_moe_block': false, " EVERY_THIRD("sliding_attention")},
         {"'like': 'kimi-k2'", "'like': 'kimi-k2', '_comment': 'as it is', 'num_key_value_heads': 64"},
     };
     for (int index = 0; index < COUNT_OF(alike); index++)
