@@ -131,6 +131,18 @@ static void machines_that_cannot_exist_are_refused_or_corrected(void **state) {
                     "at most, so that is used");
 }
 
+static void advice_builds_machines_as_the_other_commands_do(void **state) {
+    (void)state;
+    assert_contains(MOEBENCH("advise", QWEN, "--cpu", "EPYC 9554 x2").out, "To buy: 2 x AMD EPYC 9554");
+    assert_bad("at most 2", "advise", QWEN, "--cpu", "epyc-9655", "--sockets", "4");
+    assert_contains(MOEBENCH("advise", QWEN, "--cpu", "epyc-9655", "--memory", "1T").out, "8 x 6400 MT/s");
+    // MRDIMMs do not take the price of ordinary modules.
+    assert_contains(MOEBENCH("advise", QWEN, "--cpu", "xeon-6980p", "--mts", "8000").out, "No winner");
+    assert_contains(
+        MOEBENCH("advise", QWEN, "--cpu", "xeon-6980p", "--mts", "8000", "--memory-price", "20").out,
+        "To buy: Intel Xeon 6980P");
+}
+
 static void contradictions_are_refused(void **state) {
     (void)state;
     assert_bad("tpot_ms makes it 200", "claims", QWEN, ON_9455, "--decode", "20", "--tpot", "5");
@@ -200,6 +212,7 @@ int main(void) {
         cmocka_unit_test(words_left_over_are_not_dropped),
         cmocka_unit_test(unstated_threads_are_read_at_their_best),
         cmocka_unit_test(machines_that_cannot_exist_are_refused_or_corrected),
+        cmocka_unit_test(advice_builds_machines_as_the_other_commands_do),
         cmocka_unit_test(contradictions_are_refused),
         cmocka_unit_test(a_thousands_mark_is_no_list),
         cmocka_unit_test(the_top_of_a_range_never_rises_with_depth),
