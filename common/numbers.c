@@ -56,7 +56,7 @@ static const struct unit_words {
     {1 << UNIT_GIB, 1024, "tib|tb|t"},
     {1 << UNIT_GIB, 1, "gib|gb|g"},
     {1 << UNIT_MTS, 0, "ddr4-|ddr5-|ddr4|ddr5|mt/s|mts|mhz|mrdimm|rdimm|ecc"},
-    {OF_ANY, 0, " |(|)|[|]|_|, "},
+    {OF_ANY, 0, " |(|)|[|]|\uff08|\uff09|_|, "},
 };
 
 // The length of the one of `words` that the text starts with, or 0.

@@ -93,11 +93,18 @@ static void write_figures(struct page *page, const struct fleet *fleet) {
     page_table(page, &table);
 }
 
+// A simulated node's figures are set aside, unless the record is of release 0.1.0.
+static struct text_list cautions_of(const struct record *record) {
+    FOR_EACH (node, record->fleet->nodes)
+        if (node->set_aside.count) return (struct text_list){0};
+    return record_cautions(record);
+}
+
 void fleet_write_text(const struct record *record, FILE *file) {
     struct page page = {.file = file, .format = TABLE_TERMINAL};
     write_figures(&page, record->fleet);
     write_findings(&page, record->fleet);
-    page_list(&page, "warning", record_cautions(record));
+    page_list(&page, "warning", cautions_of(record));
     text_print(file, "%s", summary(record->fleet));
 }
 
@@ -133,7 +140,7 @@ void fleet_section(struct page *page, struct records records) {
     struct fleet fleet = *record->fleet;
     page_text(page, "h2", "The fleet");
     page_sentence(page, "p", summary(&fleet));
-    page_list(page, "warning", record_cautions(record));
+    page_list(page, "warning", cautions_of(record));
     write_findings(page, &fleet);
     LIST_SORT(fleet.figures, widest_first);
     page_begin_figures(page);

@@ -81,7 +81,10 @@ static void every_difference_is_found(void **state) {
     assert_differs_in(AFTER(machine->dimms.filled = 8), "8 x 6400 MT/s, not 12 x 6400");
     assert_differs_in(AFTER(machine->dimms.mts = 4800), "12 x 4800 MT/s, not 12 x 6400");
     assert_differs_in(AFTER(machine->dimms = (struct dimms){0}), "cannot be read");
-    assert_differs_in(AFTER(match.cell.flags = 1 << FLAG_CONTENDED), "CPUs to itself");
+    assert_differs_in(AFTER(match.cell.flags = 1 << FLAG_CONTENDED), "disturbed the measurement");
+    assert_differs_in(AFTER(match.contender.uses_gpu = known(true)), "a GPU may have done");
+    assert_differs_in(AFTER(match.contender.experts_used = 1), "fewer experts");
+    assert_differs_in(AFTER(match.cell.tok_s = estimate_of(1e7, 1e7, 1e7, SOURCE_MEASURED)), "hard ceiling");
     assert_differs_in(AFTER(match.contender.model.fits_in_memory = known(false)), "did not fit");
     assert_differs_in(AFTER(match.contender.engine.lacks_instructions = true),
                       "lacks this CPU's instructions");
@@ -144,7 +147,11 @@ static void our_engine_never_does(void **state) {
     assert_string_equal(json_string_value(json_array_get(field_at(run, "differences"), 0)),
                         "moebench, not llama.cpp");
     assert_string_equal(field_text(run, "measured.source"), "measured");
-    assert_string_equal(field_text(run, "scaled.source"), "modelled");
+    bool is_disturbed = false; // by whatever else this machine is doing, and then it is scaled to nothing
+    for (size_t index = 0; index < json_array_size(field_at(run, "differences")); index++)
+        is_disturbed |= strstr(json_string_value(json_array_get(field_at(run, "differences"), index)),
+                               "no evidence") != NULL;
+    assert_string_equal(field_text(run, "scaled.source"), is_disturbed ? "" : "modelled");
     json_decref(record);
 }
 
