@@ -155,10 +155,10 @@ bool plan_folding(const struct model *model, const struct context_size *size, ui
     if (planned) return true;
     double whole_gb = (double)plan->whole_bytes / 1e9, budget_gb = (double)limits.budget_bytes / 1e9;
     if (!plan_is_folded(plan))
-        return FAIL(error, STATUS_UNABLE, "%s needs %.2f GB of memory, and %.2f GB is available", model->name,
+        return FAIL(error, STATUS_UNABLE, "%s needs %.4g GB of memory, and %.4g GB is available", model->name,
                     whole_gb, budget_gb);
     return FAIL(
         error, STATUS_UNABLE,
-        "%s needs %.2f GB of memory even folded (%.2f GB whole), and %.2f GB is available; smaller pools would be served from cache",
+        "%s needs %.4g GB of memory even folded (%.4g GB whole), and %.4g GB is available; smaller pools would be served from cache",
         model->name, (double)plan->planned_bytes / 1e9, whole_gb, budget_gb);
 }

@@ -1,3 +1,4 @@
+#include "common/text.h"
 #include "engine/model/internal.h"
 
 #include <errno.h>
@@ -30,7 +31,7 @@ static struct distribution distribution_of(const struct hparams *hparams, const 
     const char *name = stored->name;
     if (strstr(name, ".bias")) return (struct distribution){0, strstr(name, "exp_probs_b") ? 0.002F : 0.02F};
     float root_width = sqrtf((float)stored->dimensions[0]);
-    if (strcmp(strrchr(name, '.'), ".ssm_a") == 0)
+    if (text_equals(strrchr(name, '.'), ".ssm_a"))
         return (struct distribution){-0.12F, 0.03F}; // of the decay
     if (strstr(name, "ffn_gate_inp_shexp")) return (struct distribution){0, 1 / root_width};
     if (strstr(name, "ffn_gate_inp.scale")) return (struct distribution){root_width, 0.05F};

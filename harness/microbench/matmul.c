@@ -38,7 +38,8 @@ static void fill_matrix(const struct matmul *job, uint8_t *panels) {
     struct gguf_tensor stored = {.name = "kernel",
                                  .type_id = type_traits[job->type].gguf_id,
                                  .dimensions = {job->columns, job->rows, 1, 1}};
-    struct synthetic_tensor tensor = synthetic_open(&(struct hparams){0}, &stored);
+    struct synthetic_tensor tensor =
+        synthetic_open(&(struct hparams){.architecture = &(struct architecture){0}}, &stored);
     uint8_t *rows = allocate(PANEL_ROWS, stored_bytes(job->type, job->columns));
     size_t bytes = panel_bytes(type_traits[job->type], job->columns);
     for (int panel = 0; panel < job->rows / PANEL_ROWS; panel++, panels += bytes) {

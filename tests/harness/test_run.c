@@ -222,8 +222,8 @@ static void bad_models_get_one_line(void **state) {
     assert_refused(MOEBENCH("run", "-m", damaged("qwen3moe", 0, "martian1", 8)), STATUS_BAD_INPUT,
                    "martian1");
     // After a tensor's name come its number of dimensions, the two dimensions, and its type.
-    assert_refused(MOEBENCH("run", "-m", damaged(tensor, strlen(tensor) + 4 + 16, &(uint32_t){222}, 4)),
-                   STATUS_BAD_INPUT, "222");
+    assert_refused(MOEBENCH("run", "-m", damaged(tensor, strlen(tensor) + 4 + 16, &(uint32_t){999}, 4)),
+                   STATUS_BAD_INPUT, "999");
     assert_refused(MOEBENCH("run", "-m", "kimi-k2.5:q9_z"), STATUS_BAD_INPUT, "q9_z");
     assert_refused(MOEBENCH("run", "-m", "kimi-k2.5:q4_k_s", "--memory", "100M"), STATUS_UNABLE,
                    "GB of memory even folded");
