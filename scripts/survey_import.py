@@ -24,7 +24,7 @@ COMMENT_START = re.compile(r"👤 \*\*|#### Description")
 class Table:
     path: Path
     line: int  # of its header, from 1
-    context: list[str]  # from the start of its comment, or the end of the table before it
+    context: list[str]  # from the start of its comment, with any earlier tables
     lines: list[str]  # the header, the rows and what stands between them
 
     def paste(self) -> str:
@@ -86,19 +86,31 @@ def tables_in(path: Path) -> Iterator[Table]:
             start = index + 1
         if is_header(lines, index) and SPEED_HEADING.search(line):
             end = table_end(lines, index)
-            yield Table(path, index + 1, lines[start:index], lines[index:end])
-            start = end
+            table = Table(path, index + 1, lines[start:index], lines[index:end])
+            yield table
+            if table.damage():  # it would have the next table refused too
+                start = end
 
 
-def run_import(binary: Path, table: Table) -> tuple[dict[str, Any] | None, str]:
-    done = subprocess.run([binary, "import", "-", "--json"], input=table.paste(), capture_output=True, text=True, check=False)
+def run_import(binary: Path, text: str) -> tuple[dict[str, Any] | None, str]:
+    done = subprocess.run([binary, "import", "-", "--json"], input=text, capture_output=True, text=True, check=False)
     if done.returncode not in (0, 2):
-        raise SystemExit(f"{table.path}:{table.line}: import ended with status {done.returncode}")
+        raise SystemExit(f"import ended with status {done.returncode} on:\n{text}")
     return (json.loads(done.stdout) if done.returncode == 0 else None), done.stderr.strip()
 
 
+def import_table(binary: Path, table: Table) -> tuple[dict[str, Any] | None, str]:
+    """The record of the whole paste, without the cells that came before this table."""
+    record, message = run_import(binary, table.paste())
+    context = "\n".join(table.context) + "\n"
+    if record and (SPEED_HEADING.search(context) or "eval" in context):
+        earlier, _ = run_import(binary, context)
+        del record["cells"][: len(earlier["cells"]) if earlier else 0]
+    return (record if record and record["cells"] else None), message.rpartition("\n")[2]
+
+
 def missed_speeds(table: Table, record: dict[str, Any]) -> int:
-    """How many figures under a speed's heading have no cell. It is a check on the reader that shares no code with it."""
+    """How many figures under a speed's heading have no cell. It shares no code with the reader."""
     speeds = Counter(round(cell["tok_s"]["median"], 3) for cell in record["cells"] if cell["status"] == "ok")
     missed = 0
     for row in table.rows():
@@ -115,12 +127,18 @@ def missed_speeds(table: Table, record: dict[str, Any]) -> int:
 def show(table: Table, record: dict[str, Any]) -> None:
     print(f"\n======== {table.path.name}:{table.line}\n{table.paste()}-------- was read as")
     for number, run in enumerate(record["contenders"]):
+        if all(cell["contender"] != number for cell in record["cells"]):
+            continue
         gpu, experts = run.get("uses_gpu"), run.get("experts_used")
         print(f"run {number}: {run['model']['name']} | {run['engine']['name']} | GPU {gpu} | experts {experts}")
         for cell in record["cells"]:
             if cell["contender"] == number:
                 speed = cell["tok_s"]["median"] if cell["status"] == "ok" else cell["reason"]
-                print("   ", *(f"{key}={cell.get(key)}" for key in ("phase", "tokens", "depth", "parallel", "threads", "kv")), speed)
+                print(
+                    "   ",
+                    *(f"{key}={cell.get(key)}" for key in ("phase", "tokens", "depth", "parallel", "threads", "kv")),
+                    speed,
+                )
 
 
 def main() -> int:
@@ -138,14 +156,15 @@ def main() -> int:
     counts: Counter[tuple[bool, bool]] = Counter()  # by whether it is damaged, and whether it was read
     read = []
     for table in tables:
-        record, message = run_import(options.moebench, table)
+        record, message = import_table(options.moebench, table)
         missed = missed_speeds(table, record) if record else 0
         is_read = record is not None and not missed and bool(table.rows())
         counts[bool(table.damage()), is_read] += 1
         if record and is_read:
             read.append((table, record))
         elif options.failures:
-            print(f"{table.path.name}:{table.line}: [{table.damage() or 'undamaged'}] {message or f'{missed} speeds missed'}")
+            cause = f"{missed} speeds missed" if missed else message
+            print(f"{table.path.name}:{table.line}: [{table.damage() or 'undamaged'}] {cause}")
     for table, record in random.Random(options.seed).sample(read, min(options.sample, len(read))):
         show(table, record)
 

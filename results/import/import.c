@@ -86,7 +86,7 @@ static void add_contender(struct importer *importer, const struct bench_row *row
 
 static bool has_cell(const struct sweep *sweep, struct cell_key key) {
     FOR_EACH (cell, sweep->cells)
-        if (cell->key.depth == key.depth && cell->key.tokens == key.tokens &&
+        if (cell->key.depth == key.depth && cell->key.tokens == key.tokens && cell_is_ok(cell) &&
             !key_differences(cell->key, key))
             return true;
     return false;
@@ -99,9 +99,11 @@ static bool continues(const struct origin *origin, const struct bench_row *row) 
 
 // A table that comes to a cell for the second time has begun another run.
 static int contender_of(struct importer *importer, const struct bench_row *row, struct cell_key key) {
-    key.contender = importer->origins.count - 1;
-    while (key.contender >= 0 && !continues(&importer->origins.values[key.contender], row)) key.contender--;
-    if (key.contender >= 0 && (row->form == ROW_REQUEST || !has_cell(importer->sweep, key)))
+    key.contender = -1;
+    FOR_EACH (origin, importer->origins)
+        if (continues(origin, row)) key.contender = (int)(origin - importer->origins.values);
+    if (key.contender >= 0 &&
+        (row->form == ROW_REQUEST || strchr(row->test, '+') || !has_cell(importer->sweep, key)))
         return key.contender;
     add_contender(importer, row);
     return importer->origins.count - 1;
@@ -109,7 +111,7 @@ static int contender_of(struct importer *importer, const struct bench_row *row, 
 
 // A label is the settings in which the contenders differ, and its line where those do not tell it apart.
 static void set_labels(struct importer *importer) {
-    struct text_list labels = {0};
+    const char **labels = keep(importer->origins.count, sizeof *labels);
     FOR_EACH (contender, importer->sweep->contenders) {
         struct text_list parts = {0};
         FOR_EACH (setting, contender->engine.settings) {
@@ -121,16 +123,18 @@ static void set_labels(struct importer *importer) {
         const char *label = parts.count ? text_list_join(parts, " ") : contender->engine.name;
         int length = (int)MIN(strlen(label), LONGEST_LABEL);
         while (length && (label[length] & 0xc0) == 0x80) length--;
-        text_list_add(&labels, "%.*s", length, label);
+        labels[contender - importer->sweep->contenders.values] = kept_text("%.*s", length, label);
     }
-    for (int index = 0; index < labels.count; index++) {
-        const struct bench_row *row = importer->origins.values[index].row;
+    FOR_EACH (origin, importer->origins) {
+        const struct bench_row *row = origin->row;
+        int index = (int)(origin - importer->origins.values);
         int alike = 0;
-        FOR_EACH (label, labels) alike += text_equals(*label, labels.values[index]);
+        for (int other = 0; other < importer->origins.count; other++)
+            alike += text_equals(labels[other], labels[index]);
         importer->sweep->contenders.values[index].label =
-            alike > 1 ? kept_text("%s (line %d%s%s)", labels.values[index], row->line,
-                                  *row->column ? ", " : "", row->column)
-                      : labels.values[index];
+            alike > 1 ? kept_text("%s (line %d%s%s)", labels[index], row->line, *row->column ? ", " : "",
+                                  row->column)
+                      : labels[index];
     }
 }
 

@@ -18,7 +18,9 @@ struct launch {
     bool is_continued; // its latest line ended in a backslash
     bool has_results;  // a server's log goes on after them
     bool is_loading_draft;
-    bool follows_gpu_talk, follows_kv_talk; // these outlast a launch
+    // These outlast a launch.
+    bool follows_gpu_talk, follows_kv_talk;
+    int gpu_talk_quoting; // words that are quoted more deeply than a result are somebody else's
 };
 
 struct pasted_column {
@@ -47,6 +49,7 @@ struct paste {
     struct bench_rows rows;
     struct text_list unread;
     int line, run;
+    struct int_list quoting; // how deeply each line was quoted
     struct launch launch;
     struct pasted_table table;
     LIST(struct logged_request) requests;

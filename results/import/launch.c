@@ -17,7 +17,8 @@ void launch_forget(struct paste *paste) {
     json_object_clear(launch->command);
     json_object_clear(launch->log);
     *launch = (struct launch){launch->command, launch->log, .follows_gpu_talk = launch->follows_gpu_talk,
-                              .follows_kv_talk = launch->follows_kv_talk};
+                              .follows_kv_talk = launch->follows_kv_talk,
+                              .gpu_talk_quoting = launch->gpu_talk_quoting};
     paste->requests.count = 0;
     paste->run++;
 }
@@ -208,13 +209,29 @@ static void read_log(struct paste *paste, const char *line) {
         launch->log_tool = BY_OTHER_TOOL;
 }
 
+static int quoting(const struct paste *paste) {
+    return paste->line <= paste->quoting.count ? paste->quoting.values[paste->line - 1] : 0;
+}
+
+static void note_gpu_talk(struct paste *paste) {
+    struct launch *launch = &paste->launch;
+    launch->gpu_talk_quoting =
+        launch->follows_gpu_talk ? MIN(launch->gpu_talk_quoting, quoting(paste)) : quoting(paste);
+    launch->follows_gpu_talk = true;
+}
+
 // Words prove nothing, but they put the defaults in doubt. The latest ones count.
-static void read_talk(struct launch *launch, const char *line) {
+static void read_talk(struct paste *paste, const char *line) {
+    struct launch *launch = &paste->launch;
+    bool speaks_of_gpu =
+        (names_gpu(line) || strstr(line, "offload")) && !text_match(line, "offload(ing|ed) 0|n_gpu_layers");
     if (text_match(line,
-                   "cpu[- ]only|only (the |on )?cpu|(no|without( an?y?| the)?) (gpu|cuda)|(gpu|cuda)=off"))
+                   "cpu[- ]only|only (the |on )?cpu|(no|without( an?y?| the)?) (gpu|cuda)|(gpu|cuda)=off") ||
+        (!speaks_of_gpu && text_match(line, "\\bon (an?|my) [^,;:]{0,30}\\bcpu\\b")))
         launch->follows_gpu_talk = false;
-    else if (names_gpu(line) && !text_match(line, "offload(ing|ed) 0|n_gpu_layers"))
-        launch->follows_gpu_talk = true;
+    else if (speaks_of_gpu)
+        note_gpu_talk(paste);
+    if (text_match(line, "same (command|settings|flags)")) launch->follows_kv_talk = true;
     if (text_match(
             line,
             "\\bi?q[4-8](_[01]|_kv|_nl)?\\b[^.]{0,24}(cache|\\bkv\\b)|(cache|\\bkv\\b|ctk|\\bK \\()[^.]{0,24}\\bi?q[4-8](_[01]|_kv|_nl)?\\b"))
@@ -227,7 +244,7 @@ void launch_read_line(struct paste *paste, const char *line) {
         if (paste->launch.has_results && !strncmp(line, "```", 3)) launch_forget(paste);
         read_log(paste, line);
     }
-    read_talk(&paste->launch, line);
+    read_talk(paste, line);
 }
 
 bool launch_is_new(struct paste *paste) {
@@ -243,12 +260,13 @@ json_t *launch_columns(struct paste *paste, enum printer tool) {
     if (launch->command_tool == tool && logger == tool) json_object_update(columns, launch->command);
     if (!logger || logger == tool) json_object_update(columns, launch->log);
     json_object_del(columns, "n_kv_max");
-    if (launch->follows_gpu_talk) set_true(columns, "follows_gpu_talk");
+    if (launch->follows_gpu_talk && launch->gpu_talk_quoting <= quoting(paste))
+        set_true(columns, "follows_gpu_talk");
     if (launch->follows_kv_talk) set_true(columns, "follows_kv_talk");
     if (json_object_get(columns, "ser") && number_in(text_match(text_of(columns, "ser"), "^-?[0-9]+")) < 0)
         json_object_del(columns, "ser");
     if (number_in(text_of(columns, "n_gpu_layers")) > 0 && !json_object_get(columns, "has_cpu_buffer"))
-        launch->follows_gpu_talk = true;
+        note_gpu_talk(paste);
     launch->has_results = true;
     return columns;
 }

@@ -129,7 +129,7 @@ static bool choose_given(struct shown_models models, const struct shown_model *g
                     "it holds several models, and -m names one: %s and %s. Leave -m out, or import each on its own",
                     described(earlier), described(model));
     }
-    if (!chosen)
+    if (!chosen && models.values)
         return FAIL(error, STATUS_BAD_INPUT,
                     "-m names %s, but the size or quantisation of %s is another model's", given->name,
                     described(models.values));
@@ -156,23 +156,23 @@ static struct row_model model_of(const struct shown_model *shown, const struct s
 
 struct row_model *row_models(struct bench_rows rows, const struct import_facts *facts, struct error *error) {
     struct shown_models models = {0};
-    struct int_list places = {0};
+    int *places = keep(rows.count, sizeof *places);
     FOR_EACH (row, rows) {
         int place = models.count - 1;
         while (place >= 0 && !show_the_same(models.values[place].row, row)) place--;
-        LIST_ADD(places, place < 0 ? models.count : place);
+        places[row - rows.values] = place < 0 ? models.count : place;
         if (place < 0) LIST_ADD(models, shown_by(row, facts));
         if (models.count > MAX_MODELS)
             return error_set(error, STATUS_BAD_INPUT, "more than %d models", MAX_MODELS), NULL;
     }
-    struct shown_model given = {0};
+    struct shown_model given = {.name = ""};
     if (facts->model) {
         given = (struct shown_model){.name = file_name(facts->model), .id = model_id_parse(facts->model)};
         given.size = size_named(facts->model, facts, &given.slack);
         if (!choose_given(models, &given, facts, error)) return NULL;
     }
     struct row_model *found = keep(rows.count, sizeof *found);
-    for (int index = 0; index < rows.count; index++)
-        found[index] = model_of(&models.values[places.values[index]], &given);
+    for (int index = 0; models.values && index < rows.count; index++)
+        found[index] = model_of(&models.values[places[index]], &given);
     return found;
 }

@@ -165,14 +165,16 @@ static bool read_objects(struct paste *paste, const char **rest, const char *end
 
 // The text with plain line ends and blanks, and without the marks of quoted replies or a terminal's colours.
 // Python's Infinity and NaN, which JSON lacks, become null.
-static char *plain_text(const char *text) {
+static char *plain_text(const char *text, struct int_list *quoting) {
     static const char *const changes[][2] = {
         {"\r\n", "\n"},  {"\r", "\n"},    {"\u00a0", " "},         {"\\_", "_"},
         {"\u2502", "|"}, {"&nbsp;", " "}, {"\": NaN", "\": null"}, {"\": Infinity", "\": null"}};
     struct text_stream plain;
     FILE *file = text_stream_open(&plain);
     for (bool starts_line = true; *text;) {
-        while (starts_line && text[strspn(text, " ")] == '>') text += strspn(text, " ") + 1;
+        if (starts_line)
+            for (int *depth = LIST_ADD(*quoting, 0); text[strspn(text, " ")] == '>'; ++*depth)
+                text += strspn(text, " ") + 1;
         starts_line = *text == '\n' || *text == '\r';
         if (text[0] == '\033' && text[1] == '[') {
             text += 2 + strspn(text + 2, "0123456789;?");
@@ -229,7 +231,7 @@ static bool read_paste(const char *text, bool reads_timings, struct paste *paste
                             .summary = json_object(),
                             .reports_cached_tokens = strstr(text, "prompt eval cached") != NULL};
     bool is_read = text_check_count(text, ",;|\t\r\n[{", MAX_VALUES, "values", error) &&
-                   read_lines(paste, plain_text(text), reads_timings);
+                   read_lines(paste, plain_text(text, &paste->quoting), reads_timings);
     json_t *held[] = {paste->launch.command, paste->launch.log, paste->summary, paste->table.inherited};
     for (int index = 0; index < COUNT_OF(held); index++) json_decref(held[index]);
     return is_read &&

@@ -78,12 +78,15 @@ const char *row_engine(const struct bench_row *row) {
     return has_own_type || strstr(row->test, "@pp") ? IK : NULL;
 }
 
+static const char *kv_spelling(const char *type) {
+    return text_match(type, "^(fp16)?$") ? "f16" : text_lower(type);
+}
+
 // MLA keeps one compressed row, of the keys' type.
 const char *row_kv(const struct bench_row *row, const char *given) {
     if (text_equals(row->type_k, IN_DOUBT) || text_equals(row->type_v, IN_DOUBT)) return given ? given : "";
     if (!*row->type_k && !*row->type_v) return given ? given : row->follows_kv_talk ? "" : "f16";
-    const char *keys = *row->type_k ? text_lower(row->type_k) : "f16";
-    const char *values = *row->type_v ? text_lower(row->type_v) : "f16";
+    const char *keys = kv_spelling(row->type_k), *values = kv_spelling(row->type_v);
     bool is_mla = is_on(row, "mla") || is_on(row, "mla_attn");
     return is_mla || text_equals(keys, values) ? keys : kept_text("%s/%s", keys, values);
 }

@@ -243,12 +243,21 @@ static bool read_row(struct paste *paste, const char *line, struct text_list ent
     if (entries.count != table->columns.count)
         return FAIL(paste->error, STATUS_BAD_INPUT, "line %d: %d columns, where the header on line %d has %d",
                     paste->line, entries.count, table->header_line, table->columns.count);
+    int quotes = 0;
+    for (const char *at = line; table->delimiter != '|' && *at; at++) quotes += *at == '"';
+    if (quotes % 2)
+        return FAIL(paste->error, STATUS_BAD_INPUT, "line %d: an entry in quotes has a line break",
+                    paste->line);
     if (is_cut_off(table, line, entries))
         return FAIL(paste->error, STATUS_BAD_INPUT, "line %d: the row is cut off in its last figure",
                     paste->line);
-    // Blanks at the start of a row repeat what stands above them.
-    for (int index = 0; index < table->above.count && !*entries.values[index]; index++)
-        if (!is_speed(&table->columns.values[index])) entries.values[index] = table->above.values[index];
+    // In a table made by hand, a blank setting repeats the one above it. A tool leaves only a list blank.
+    for (int index = 0; index < table->above.count; index++) {
+        const struct pasted_column *column = &table->columns.values[index];
+        if (!*entries.values[index] && !is_speed(column) && !has_column(table, "avg_ns") &&
+            !text_match(column->name, "^(ot|ts|rpc|notes?|stddev_ts)$"))
+            entries.values[index] = table->above.values[index];
+    }
     table->above = entries;
     if (text_equals(entry_under(table, entries, "model_type"), "") && has_column(table, "model_type"))
         return FAIL(paste->error, STATUS_BAD_INPUT, "line %d: the model is missing", paste->line);

@@ -27,11 +27,13 @@ static bool add_timing(struct paste *paste, struct timing timing, json_t *more) 
 // ---- llama-cli and llama-server
 
 static struct logged_request *request_of(struct paste *paste, double task) {
-    enum { MOST_IN_FLIGHT = 256 };
-    for (int index = paste->requests.count - 1; index >= MAX(0, paste->requests.count - MOST_IN_FLIGHT);
-         index--)
-        if (paste->requests.values[index].task == task)
-            return &paste->requests.values[paste->request = index];
+    enum { MOST_KEPT = 4096 };
+    FOR_EACH (request, paste->requests) {
+        if (request->task != task) continue;
+        paste->request = (int)(request - paste->requests.values);
+        return request;
+    }
+    if (paste->requests.count == MOST_KEPT) paste->requests.count = 0;
     paste->request = paste->requests.count;
     return LIST_ADD(paste->requests, {.task = task, .prefill_row = -1, .decode_row = -1});
 }

@@ -182,6 +182,9 @@ static void gpu_use_is_seen_wherever_it_is_printed(void **state) {
         {false, "llm_load_tensors: CPU buffer size = 900.00 MiB\n" MAIN(99, 4) SWEEP},
         {false, "warning: no usable GPU found, --gpu-layers option will be ignored\n" MAIN(99, 4) SWEEP},
         {false, MAIN(-1, 4) SWEEP},
+        {false, "> My 4090 is faster.\n\nHere is mine:\n" SWEEP},
+        {true, "With 16 experts offloaded:\n" SWEEP},
+        {false, "It has no kernel for Vulkan.\nThese are on my Ryzen CPU:\n" SWEEP},
         {false, "I own a GPU.\n" BENCH_HEADER SMALL_ROW},
     };
     for (int index = 0; index < COUNT_OF(cases); index++) {
@@ -238,6 +241,9 @@ static void the_kv_type_comes_from_the_log_the_option_or_the_default(void **stat
         import(kept_text("%s" SWEEP, cases[index][0]), 2);
         assert_string_equal(cell_at(1)->key.kv, cases[index][1]);
     }
+    import("| test | type_k | t/s |\n| tg8 | fp16 | 5.00 |\n| tg8 | q4_0 | 6.00 |\n| tg9 | | 7.00 |\n", 3);
+    assert_string_equal(cell_at(0)->key.kv, "f16");
+    assert_string_equal(cell_at(2)->key.kv, "q4_0/f16");
     take_record(IMPORT(SWEEP, "--kv", "Q8_0"));
     assert_string_equal(cell_at(1)->key.kv, "q8_0");
     assert_refused(IMPORT(kept_text("%s" SWEEP, cases[2][0]), "--kv", "f16"), STATUS_BAD_INPUT, "shows q8_0");
@@ -273,6 +279,7 @@ static void tables_are_read_as_people_paste_them(void **state) {
         assert_cell(1, "decode", 64, 0, 1, 12.5);
     }
     refuse(SWEEP_HEADER "| 256 | 64 | 0 | 3.200 | 80.00 | 5.120 | 1\n", "cut off");
+    refuse("model,test,t/s\n\"two\nlines\",tg8,4.5\n", "line break");
     refuse("| Cores | tok/s |\n|---|---|\n| 12 | 4.5 |\n", "no 'test' column");
 }
 
