@@ -94,7 +94,7 @@ static bool take_measurements(struct offer *quote, const struct cpu_spec *cpu,
     const struct hardware *stated = quote->hardware;
     struct quoted_machine quoted = {quote->cpu, cpu, quote->config};
     if (stated && quoted.config.mts) quoted.config.mts = stated->mts;
-    if (stated && stated->channels < cpu->channels) quoted.config.channels = stated->channels;
+    if (cpu && stated && stated->channels < cpu->channels) quoted.config.channels = stated->channels;
     const char *last = NULL;
     bool has_label = false;
     FOR_EACH (each, measurements)
