@@ -80,7 +80,7 @@ static struct sheet_row take_row(struct sheet *sheet) {
 
 // What follows the letters and digits of `name` in `heading`, or NULL where it starts otherwise. The name
 // ends at a '|' too.
-static const char *past_name(const char *heading, const char *name) {
+__attribute__((nonnull)) static const char *past_name(const char *heading, const char *name) {
     for (;; heading++, name++) {
         while (*name && *name != '|' && !isalnum((unsigned char)*name)) name++;
         if (!*name || *name == '|') return heading;
@@ -101,7 +101,7 @@ static bool spells(const char *heading, const char *name) {
 
 // The words of the column's unit that follow its name in the heading, or ""; NULL where the heading is not
 // its.
-static const char *unit_in(const char *heading, const struct field *column) {
+__attribute__((nonnull)) static const char *unit_in(const char *heading, const struct field *column) {
     const char *names[] = {field_key(column), column->aliases};
     for (int list = 0; list < COUNT_OF(names); list++)
         for (const char *name = names[list]; name; name = strchr(name, '|')) {
