@@ -112,6 +112,10 @@ static const float LOWEST_SCORE = -1e30F; // finite, so that a row that sees not
 
 // gpt-oss's clamped SwiGLU is gate * sigmoid(SLOPE * gate) * (up + 1), with both inputs limited.
 static const float CLAMPED_SWIGLU_LIMIT = 7, CLAMPED_SWIGLU_SLOPE = 1.702F;
+// DeepSeek-V4's limited SwiGLU caps the gate, and the up projection on both sides.
+static const float SWIGLU_LIMIT = 10;
+// Kimi K3's SiTU is gate * sigmoid(gate) * up with both linear factors capped softly, as cap * tanh(x / cap).
+static const float SITU_GATE_CAP = 4, SITU_UP_CAP = 25;
 // GELU's tanh form is x * sigmoid(x * (LINEAR + CUBIC * x * x)).
 static const float GELU_LINEAR = 1.5957691216F, GELU_CUBIC = 0.0713548163F;
 

@@ -228,7 +228,7 @@ struct attention_arithmetic {
 // What a model's description tells the kernels besides types: which elements of a head RoPE turns together,
 // and its feed-forward layers' gated activation.
 enum rope_pairs { ROPE_ADJACENT, ROPE_HALVES };
-enum glu { GLU_SWIGLU, GLU_GEGLU, GLU_CLAMPED_SWIGLU, GLU_SIGMOID };
+enum glu { GLU_SWIGLU, GLU_GEGLU, GLU_CLAMPED_SWIGLU, GLU_SIGMOID, GLU_LIMITED_SWIGLU, GLU_SITU };
 
 // Where the AVX2 kernels change method, which the predictor must know too. Up to this many tokens, a matmul
 // is a GEMV that reads several streams at once.

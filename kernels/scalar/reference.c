@@ -93,7 +93,16 @@ static void glu_scalar(enum glu kind, float *out, const float *gates, const floa
             up = MAX(-CLAMPED_SWIGLU_LIMIT, MIN(CLAMPED_SWIGLU_LIMIT, up)) + 1;
             slope = CLAMPED_SWIGLU_SLOPE;
         }
-        out[index] = (kind == GLU_SIGMOID ? 1 : gate) / (1 + expf(-slope * gate)) * up;
+        if (kind == GLU_LIMITED_SWIGLU) {
+            gate = MIN(SWIGLU_LIMIT, gate);
+            up = MAX(-SWIGLU_LIMIT, MIN(SWIGLU_LIMIT, up));
+        }
+        float linear = kind == GLU_SIGMOID ? 1 : gate;
+        if (kind == GLU_SITU) {
+            linear = SITU_GATE_CAP * tanhf(gate / SITU_GATE_CAP);
+            up = SITU_UP_CAP * tanhf(up / SITU_UP_CAP);
+        }
+        out[index] = linear / (1 + expf(-slope * gate)) * up;
     }
 }
 

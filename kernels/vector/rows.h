@@ -42,17 +42,34 @@ KERNEL(rope, enum rope_pairs pairs, float *values, const float *cosines, const f
     }
 }
 
+INLINE f32x clamp(f32x values, float limit) { return larger(splat(-limit), smaller(splat(limit), values)); }
+
+// cap * tanh(values / cap). Near zero the sigmoid's form cancels, and the series takes over.
+INLINE f32x soft_cap(f32x values, float cap) {
+    f32x x = values * (1 / cap), square = x * x;
+    f32x series = x * (1 + square * (-1 / 3.0F + square * (2 / 15.0F - square * (17 / 315.0F))));
+    return cap * choose(square < 0.1F, series, 2 / sigmoid_divisor(2 * x) - 1);
+}
+
 KERNEL(glu, enum glu kind, float *out, const float *gates, const float *ups, int count) {
     for (int at = 0; at < count; at += LANES) {
         f32x gate = load_some(gates + at, count - at), up = load_some(ups + at, count - at), slope = splat(1);
         if (kind == GLU_GEGLU) slope = GELU_LINEAR + GELU_CUBIC * gate * gate;
         if (kind == GLU_CLAMPED_SWIGLU) {
             gate = smaller(splat(CLAMPED_SWIGLU_LIMIT), gate);
-            up = larger(splat(-CLAMPED_SWIGLU_LIMIT), smaller(splat(CLAMPED_SWIGLU_LIMIT), up)) + 1;
+            up = clamp(up, CLAMPED_SWIGLU_LIMIT) + 1;
             slope = splat(CLAMPED_SWIGLU_SLOPE);
         }
-        store_some(out + at, (kind == GLU_SIGMOID ? splat(1) : gate) / sigmoid_divisor(slope * gate) * up,
-                   count - at);
+        if (kind == GLU_LIMITED_SWIGLU) {
+            gate = smaller(splat(SWIGLU_LIMIT), gate);
+            up = clamp(up, SWIGLU_LIMIT);
+        }
+        f32x linear = kind == GLU_SIGMOID ? splat(1) : gate;
+        if (kind == GLU_SITU) {
+            linear = soft_cap(gate, SITU_GATE_CAP);
+            up = soft_cap(up, SITU_UP_CAP);
+        }
+        store_some(out + at, linear / sigmoid_divisor(slope * gate) * up, count - at);
     }
 }
 

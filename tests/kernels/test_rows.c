@@ -1,11 +1,11 @@
 #include "tests/kernels/harness.h"
 
 static const int counts[] = {2, 14, 16, 34, 96, 1002};
-enum { STEPS = 9 };
+enum { FIRST_GLU = 5, STEPS = FIRST_GLU + GLU_SITU + 1 };
 
 // Runs one of the row kernels, in place.
 static void run_step(const struct kernels *kernels, int step, float *values, int count) {
-    const float *first = guarded_normal(count, 2), *second = guarded_normal(count, 3);
+    float *first = guarded_normal(count, 2), *second = guarded_normal(count, 3);
     switch (step) {
     case 0: kernels->rms_norm(values, values, first, count, 0.1F); break;
     case 1: kernels->rope(ROPE_ADJACENT, values, first, second, count); break;
@@ -13,9 +13,11 @@ static void run_step(const struct kernels *kernels, int step, float *values, int
     case 3: kernels->axpby(values, 0.5F, first, -3, count); break;
     case 4: kernels->exp2(values, 0.3F, -2, count); break;
     default:
-        for (int index = 0; index < count; index++)
-            values[index] *= index % 7 == 6 ? 40 : 4; // past every limit
-        kernels->glu(step - 5, values, values, first, count);
+        for (int index = 0; index < count; index++) { // past every limit
+            values[index] *= index % 7 == 6 ? 40 : 4;
+            first[index] *= index % 5 == 1 ? 20 : 1;
+        }
+        kernels->glu(step - FIRST_GLU, values, values, first, count);
     }
 }
 
