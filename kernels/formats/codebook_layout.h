@@ -1,4 +1,4 @@
-// How the i-quants lie in a panel. They keep the file's size and indices, but their bits are reordered so
+// How the i-quants lie in a panel. They keep the file's size, but their bits are reordered so
 // that a vector of rows is decoded in registers.
 //
 //     block:  32 scales | lines of subscales | planes | each span's lines
@@ -16,13 +16,24 @@
 enum {
     OCTET = 8, // columns whose signs are stored together
     CODEBOOK_ENTRIES = 4608,
+    BINS = 128,
     MAX_HIGH_BITS = 3, // of an index, above its low byte
 };
 
-// All the codebooks in a row, padded so that the last entry can be read as a word...
-extern const uint16_t codebook_entries[CODEBOOK_ENTRIES + 1];
-// ...and their low and high bytes apart.
-extern uint8_t codebook_bytes[2][CODEBOOK_ENTRIES];
+// Each table holds all the codebooks in a row. They are filled before main starts.
+//
+// The two largest are renumbered, so that their high bytes take few lookups: an index's low 7 bits are its
+// bin, and a bin's entries have only two high bytes between them. For those, bytes[0] has the rank of the low
+// byte, and in its top bit which of the two applies; bytes[1] has each bin's first high byte, and then each
+// bin's second.
+extern const struct codebook_tables {
+    _Alignas(CACHE_LINE) uint8_t bytes[2][CODEBOOK_ENTRIES]; // the entries' low and high bytes
+    uint8_t ranked_bytes[BINS];
+    uint16_t entries[CODEBOOK_ENTRIES];
+    uint16_t indices[CODEBOOK_ENTRIES]; // into those, for each index of a file
+} codebooks;
+
+INLINE bool has_bins(struct type_traits type) { return type.codebook->index_bits >= 10; }
 
 // An entry has 8 codes of 2 bits in order, or 4 codes of 3 bits in its nibbles 0, 2, 1 and 3.
 INLINE int code_shift(struct type_traits type, int column) {

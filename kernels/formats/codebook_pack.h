@@ -109,7 +109,7 @@ static void unpack_entries(struct type_traits type, const uint8_t *row, struct q
 // A column's place in the type's table of quants: its code, with its sign above.
 INLINE int signed_code(struct type_traits type, const struct quant_block *block, int column) {
     const struct codebook *book = type.codebook;
-    int entry = codebook_entries[book->first + block->indices[column / book->columns]];
+    int entry = codebooks.entries[book->first + block->indices[column / book->columns]];
     int bits = book->columns == OCTET ? 2 : 3, sign = (int)(block->signs[column / SPAN] >> column % SPAN & 1);
     return (entry >> code_shift(type, column % book->columns) & ((1 << bits) - 1)) | sign << bits;
 }

@@ -1,10 +1,10 @@
-// The i-quants' codebooks. They are constants of the GGUF format, chosen by the ggml authors and published in
+// The i-quants' tables. They are constants of the GGUF format, chosen by the ggml authors and published in
 // ggml-common.h under the MIT licence (Copyright (c) 2023-2026 The ggml authors). Here an entry is 16 bits:
 // the rank of each weight's level among the type's levels, at the place that code_shift gives.
 #include "kernels/formats/codebook_layout.h"
 
 // clang-format off
-const uint16_t codebook_entries[CODEBOOK_ENTRIES + 1] = {
+static const uint16_t published[CODEBOOK_ENTRIES] = {
     // IQ2_XXS
     0x0000,0x0002,0x0005,0x0008,0x000a,0x0011,0x0014,0x0020,0x0022,0x0028,0x002a,0x0041,0x0044,0x0050,0x0058,0x0061,
     0x0064,0x0080,0x0082,0x008a,0x00a2,0x0101,0x0104,0x0110,0x0115,0x0140,0x0184,0x0198,0x0200,0x0202,0x0222,0x0282,
@@ -302,10 +302,54 @@ const uint16_t codebook_entries[CODEBOOK_ENTRIES + 1] = {
 };
 // clang-format on
 
-_Alignas(CACHE_LINE) uint8_t codebook_bytes[2][CODEBOOK_ENTRIES];
+// Constant to every other file, so that the compiler reloads a table there and does not copy it to the stack.
+static struct codebook_tables tables;
+extern const struct codebook_tables codebooks __attribute__((alias("tables")));
 
-__attribute__((constructor)) static void split_entries(void) {
-    for (int byte = 0; byte < 2; byte++)
-        for (int entry = 0; entry < CODEBOOK_ENTRIES; entry++)
-            codebook_bytes[byte][entry] = (uint8_t)(codebook_entries[entry] >> 8 * byte);
+// Entries that share a high byte. They are neighbours in a published codebook.
+struct run {
+    int first, count;
+};
+
+// Walker's alias method: the shortest run goes into a bin, and the longest fills it up.
+static void deal_into_bins(const struct codebook *book) {
+    struct run runs[BINS] = {0};
+    int size = 1 << book->index_bits, count = 0;
+    for (int at = book->first; at < book->first + size; at++) {
+        if (count == 0 || published[at] >> 8 != published[at - 1] >> 8) runs[count++].first = at;
+        runs[count - 1].count++;
+    }
+    uint8_t *both = tables.bytes[1] + book->first;
+    for (int bin = 0; bin < BINS; bin++) {
+        struct run *shortest = NULL, *longest = runs;
+        for (struct run *run = runs; run < runs + count; run++) {
+            if (run->count && (!shortest || run->count < shortest->count)) shortest = run;
+            if (run->count > longest->count) longest = run;
+        }
+        for (int index = bin; index < size; index += BINS) {
+            bool is_second = !shortest || shortest->count == 0;
+            struct run *run = is_second ? longest : shortest;
+            int entry = published[run->first], rank = 0;
+            for (int code = 3; code >= 0; code--) rank = 3 * rank + (entry >> 2 * code & 3);
+            tables.indices[run->first++] = (uint16_t)index;
+            run->count--;
+            tables.entries[book->first + index] = (uint16_t)entry;
+            tables.bytes[0][book->first + index] = (uint8_t)(is_second * BINS + rank);
+            tables.ranked_bytes[rank] = (uint8_t)entry;
+            both[is_second * BINS + bin] = (uint8_t)(entry >> 8);
+        }
+    }
+}
+
+static void copy_in_order(const struct codebook *book) {
+    for (int index = 0, at = book->first; index < 1 << book->index_bits; index++, at++) {
+        tables.indices[at] = (uint16_t)index;
+        tables.entries[at] = published[at];
+        for (int byte = 0; byte < 2; byte++) tables.bytes[byte][at] = (uint8_t)(published[at] >> 8 * byte);
+    }
+}
+
+__attribute__((constructor)) static void make_tables(void) {
+    for (const struct type_traits *type = type_traits; type < type_traits + TYPE_COUNT; type++)
+        if (has_codebook(*type)) (has_bins(*type) ? deal_into_bins : copy_in_order)(type->codebook);
 }

@@ -53,7 +53,7 @@ enum sign_coding {
 
 // A group's scale is factor * the block's scale * (2 * subscale + 1).
 struct codebook {
-    int first; // of codebook_entries
+    int first; // entry, in the tables of codebook_layout.h
     int index_bits;
     int columns; // of an entry
     enum sign_coding signs;

@@ -218,6 +218,8 @@ INLINE void read_block(enum tensor_type id, const uint8_t *stored, struct quant_
 #define READ_IF(each, name, ...)                                                                             \
     if (id == (each)) read_##name(stored, block);
     QUANTISED_TYPES(READ_IF)
+    for (int at = 0; has_codebook(type) && has_bins(type) && at < SUPER_BLOCK / OCTET; at++)
+        block->indices[at] = codebooks.indices[type.codebook->first + block->indices[at]];
 }
 
 // A block's size is the sum of its parts, and packing adds under 3% to it.

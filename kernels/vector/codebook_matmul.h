@@ -26,9 +26,58 @@ DEFINE_TILES(matmul_groups_of_32, TYPE_IQ2_XXS)
 DEFINE_TILES(matmul_narrow_groups_of_16, TYPE_IQ1_M)
 DEFINE_TILES(matmul_narrow_groups_of_32, TYPE_IQ1_S)
 
+// A super-block is summed in integers, which takes the fewest instructions. A span's lookups are made during
+// the span before, and its halves are summed in turns, since one chain of them all is longer than a core can
+// see past.
+INLINE void codebook_gemv(struct type_traits type, const struct k_panel *k_panel, int row) {
+    const struct int8_chunk *chunk = (const struct int8_chunk *)k_panel->chunks;
+    const uint8_t *block = k_panel->weights, *words = block + row * WORD_BYTES,
+                  *ahead = k_panel->ahead + row * type.packed_bytes;
+    int share = TILE_ROWS * type.packed_bytes / CHUNK_SPANS, groups = SPAN / type.group,
+        bits = dot_bits(type);
+    i32x subscales[MAX_GROUPS][TILE_VECTORS], sums[TILE_VECTORS] = {0};
+    struct span_codes codes[TILE_VECTORS], next[TILE_VECTORS];
+    FOR_TILE (group, CHUNK / type.group, vector)
+        subscales[group][vector] = unpack_subscale(type, block, row + vector * LANES, group);
+    FOR_VECTORS (vector) next[vector] = look_up_codes(type, words + vector * VECTOR_BYTES, 0);
+    for (int span = 0; span < CHUNK_SPANS; span++) {
+        FOR_VECTORS (vector) codes[vector] = next[vector];
+        if (span + 1 < CHUNK_SPANS)
+            FOR_VECTORS (vector) next[vector] = look_up_codes(type, words + vector * VECTOR_BYTES, span + 1);
+        UNROLL
+        for (int offset = 0; offset < share; offset += CACHE_LINE)
+            __builtin_prefetch(ahead + span * share + offset);
+        tile_words signs;
+        i32x dots[2][TILE_VECTORS], biases[2];
+        FOR_VECTORS (vector) signs[vector] = load_sign_words(type, words + vector * VECTOR_BYTES, span);
+        FOR_TILE (half, 2, vector) {
+            biases[half] = half < groups ? group_bias(type, chunk, span * groups + half) : (i32x){0};
+            dots[half][vector] = dot_begin(biases[half]);
+        }
+        FOR_TILE (step, SPAN_QUADS, vector) {
+            int half = step % 2, quad = 4 * half + step / 2;
+            dots[half][vector] =
+                dot_step(bits, dots[half][vector], signed_quants(type, codes[vector], signs[vector], quad),
+                         splat_word(chunk->values + span * SPAN + quad * QUAD));
+        }
+        FOR_VECTORS (vector) {
+            i32x first = dot_end(bits, dots[0][vector], biases[0]),
+                 second = dot_end(bits, dots[1][vector], biases[1]);
+            sums[vector] +=
+                groups == 1 ? (first + second) * subscales[span][vector]
+                            : first * subscales[2 * span][vector] + second * subscales[2 * span + 1][vector];
+        }
+    }
+    FOR_VECTORS (vector) {
+        float *total = k_panel->sums[0] + row + vector * LANES;
+        f32x scale = block_scale(type, block, row + vector * LANES) * chunk->scales[0];
+        store_floats(total, load_floats(total) + to_floats(sums[vector]) * scale);
+    }
+}
+
 INLINE void codebook_matmul(struct type_traits type, const struct k_panel *k_panel) {
     if (k_panel->tokens == 1) {
-        for (int row = 0; row < PANEL_ROWS; row += TILE_ROWS) gemv_tile(1, type, k_panel, row);
+        for (int row = 0; row < PANEL_ROWS; row += TILE_ROWS) codebook_gemv(type, k_panel, row);
         return;
     }
     unpacked_panel weights;

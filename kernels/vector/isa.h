@@ -28,8 +28,12 @@
 #ifndef PERMUTES_BYTES
 #define PERMUTES_BYTES false // one instruction looks bytes up in a table of 128 (VBMI)
 #endif
+#ifndef SHUFFLED_INDEX_BITS
+#define SHUFFLED_INDEX_BITS                                                                                  \
+    (PERMUTES_BYTES ? 11 : 0) // of the largest codebook that is looked up in registers
+#endif
 
-// Hints to the compiler, and three steps for which an ISA may know a cheaper way.
+// Hints to the compiler, and two steps for which an ISA may know a cheaper way.
 #ifndef IN_REGISTER
 #define IN_REGISTER(words) (words) // load these once
 #define IN_ORDER(sum) (sum)        // do not reassociate this sum
@@ -40,9 +44,6 @@
 #endif
 #ifndef BYTE_IN_HALVES // one byte of each word, in both its halves
 #define BYTE_IN_HALVES(words, byte) (((words) >> 8 * (byte)&0xff) * 0x10001)
-#endif
-#ifndef GATHER_HALVES // replaces each 16-bit index by that entry of a table
-#define GATHER_HALVES load_each_half
 #endif
 
 enum { VECTOR_BYTES = LANES * WORD_BYTES, TILE_VECTORS = 2 };
@@ -78,14 +79,17 @@ INLINE f32x times_power_of_two(f32x values, f32x powers);
 INLINE f32x alternate_lanes(int parity, f32x left, f32x right);
 // `count` words, a power of two up to LANES, repeated through the vector.
 INLINE u32x repeat_words(int count, const void *memory);
-// Replaces each byte, 0 to 15, by that entry of the table.
+// Replaces each byte, 0 to 15, by that entry of the table, and each with its top bit set by 0.
 INLINE u32x look_up_bytes(const uint8_t *table, u32x indices);
 #if PERMUTES_BYTES
-// The same by the low 4 bits of any byte, and by a whole byte in an aligned table of 256.
+// These have defaults in codebook.h. The same by the low 4 bits of any byte, and by its low 7 or all 8 in an
+// aligned table.
 INLINE u32x look_up_nibbles(const uint8_t *table, u32x bytes);
+INLINE u32x look_up_128_bytes(const uint8_t *table, u32x indices);
 INLINE u32x look_up_256_bytes(const uint8_t *table, u32x indices);
 // Each byte of `set` where that of `bytes` has any of `bits`, and otherwise of `clear`.
 INLINE u32x choose_bytes(u32x bytes, u32x bits, u32x set, u32x clear);
+INLINE u32x select_bits(uint32_t mask, u32x set, u32x clear);
 #endif
 
 // Loads and stores that convert. Memory need not be aligned.
@@ -157,13 +161,6 @@ INLINE f32x splat(float value) { return value - (f32x){0}; }
 INLINE u32x splat_word(const void *memory) { return *(const any_word *)memory + (u32x){0}; }
 INLINE f32x to_floats(i32x integers) { return __builtin_convertvector(integers, f32x); }
 INLINE f32x choose(i32x mask, f32x yes, f32x no) { return (f32x)((mask & (i32x)yes) | (~mask & (i32x)no)); }
-
-INLINE u32x load_each_half(const uint16_t *table, u32x indices) {
-    u16x entries = {0};
-    UNROLL
-    for (int half = 0; half < 2 * LANES; half++) entries[half] = table[((u16x)indices)[half]];
-    return (u32x)entries;
-}
 
 INLINE i32x lane_numbers(void) {
     i32x numbers;

@@ -62,12 +62,19 @@ INLINE u32x unpack_subscale_pair(struct type_traits type, const uint8_t *block, 
     return has_codebook(type) ? pairs << 1 | 0x10001 : pairs;
 }
 
+// What an i-quant's subscale at bit `shift` stands for: twice itself, and 1.
+INLINE i32x odd_subscale(struct type_traits type, u32x words, int shift) {
+    return (i32x)(((shift ? words >> (shift - 1) : words << 1) & ((2U << type.scale_bits) - 2)) | 1);
+}
+
 INLINE i32x unpack_subscale(struct type_traits type, const uint8_t *block, int row, int index) {
+    int first_bit = index / 2 * type.scale_bits;
     if (has_spare_subscales(type))
-        return (i32x)((load_words(block + signs_offset(type, index) + row * WORD_BYTES) >>
-                           (SPARE_SUBSCALE_SHIFT - 1) &
-                       30) |
-                      1);
+        return odd_subscale(type, load_words(block + signs_offset(type, index) + row * WORD_BYTES),
+                            SPARE_SUBSCALE_SHIFT);
+    if (has_codebook(type) && first_bit % 16 + type.scale_bits <= 16)
+        return odd_subscale(type, subscale_words(type, block, row, index / 2, 0),
+                            first_bit % 16 + index % 2 * 16);
     u32x pairs = unpack_subscale_pair(type, block, row, index / 2);
     return (i32x)(index % 2 ? pairs >> 16 : pairs & 0xffff);
 }

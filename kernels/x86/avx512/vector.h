@@ -8,6 +8,10 @@ enum {
     TILE_TOKENS = 6, // 12 integer and 12 float sums, of 32 registers
 };
 
+#ifndef PERMUTES_BYTES
+#define SHUFFLED_INDEX_BITS 9 // above which, on Zen 5, loading each entry is faster
+#endif
+
 #include "kernels/vector/isa.h"
 
 INLINE f32x smaller(f32x left, f32x right) { return _mm512_min_ps(left, right); }
