@@ -11,7 +11,8 @@ struct weights_case {
 static uint8_t *random_rows(enum tensor_type type, int rows, int columns) {
     struct gguf_tensor tensor = {
         .name = "test", .type_id = type_traits[type].gguf_id, .dimensions = {columns, rows, 1, 1}};
-    struct synthetic_tensor synthetic = synthetic_open(&(struct hparams){0}, &tensor);
+    struct synthetic_tensor synthetic =
+        synthetic_open(&(struct hparams){.architecture = &(struct architecture){0}}, &tensor);
     uint8_t *stored = guarded(rows * stored_bytes(type, columns));
     synthetic_rows(&synthetic, 0, rows, stored);
     synthetic_close(&synthetic);
