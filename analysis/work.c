@@ -12,7 +12,9 @@ struct cell_key point_key(struct point point, int contender) {
                              .depth = point.depth,
                              .parallel = point.parallel,
                              .prefix = point.reuses_prefix ? point.depth : 0,
-                             .kv = kv_type_names[point.kv]};
+                             .kv = kv_type_names[point.kv],
+                             .prompt_tokens = point.prompt_tokens,
+                             .rate = point.rate};
 }
 
 static void add_phase(struct points *points, struct point point, enum phase phase, struct int_list lengths) {
@@ -27,6 +29,12 @@ static void add_context(struct points *points, const struct sweep_lists *lists, 
             if (points->count > MAX_POINTS) return;
             point.smt = *smt;
             point.threads = *threads;
+            if (lists->users.count) {
+                FOR_EACH (prompt_tokens, lists->prompt_tokens)
+                    if ((point.prompt_tokens = *prompt_tokens))
+                        add_phase(points, point, PHASE_REQUESTS, lists->new_tokens);
+                continue;
+            }
             struct point alone = point;
             alone.parallel = 1;
             if (point.reuses_prefix || point.parallel == lists->parallel.values[0])
@@ -41,7 +49,7 @@ bool points_of(const struct sweep_lists *lists, struct points *points, struct er
         return FAIL(error, STATUS_BAD_INPUT, "-p 0 and -n 0 leave nothing to do");
     FOR_EACH (kv_name, lists->kv) {
         enum kv_type kv = name_index(*kv_name, kv_type_names, KV_TYPE_COUNT);
-        FOR_EACH (parallel, lists->parallel)
+        FOR_EACH (parallel, lists->users.count ? lists->users : lists->parallel)
             for (int depth = 0; depth < lists->depths.count && points->count <= MAX_POINTS; depth++)
                 add_context(
                     points, lists,
@@ -54,7 +62,7 @@ bool points_of(const struct sweep_lists *lists, struct points *points, struct er
 }
 
 int point_passes(struct point point, int batch) {
-    return point.phase == PHASE_DECODE ? point.tokens : (int)divide_up(point.tokens, batch);
+    return point.phase != PHASE_PREFILL ? point.tokens : (int)divide_up(point.tokens, batch);
 }
 
 // Attention grows linearly with depth, so the middle pass stands for all.

@@ -12,6 +12,8 @@ struct point {
     enum kv_type kv;
     bool smt;
     bool reuses_prefix; // the `depth` tokens are a prompt's cached prefix, and the cold prompt is timed too
+    int prompt_tokens;  // of requests, as in a cell's key
+    double rate;
 };
 
 struct points {
@@ -22,7 +24,7 @@ struct cell_key point_key(struct point point, int contender);
 
 // A point for each combination of the lists, but for those of 0 tokens. Those that can share a filled context
 // are adjacent. Prefill is of one sequence, whatever `parallel` lists. Every list but `prefixes` needs a
-// value.
+// value. With `users`, the points are of requests alone.
 bool points_of(const struct sweep_lists *lists, struct points *points, struct error *error);
 
 // One sample's passes and work, computed from the header. `batch` is the most tokens in a pass.

@@ -2,9 +2,11 @@
 // work, probes/ measures the ceilings, and analysis/ sets one against the other.
 #pragma once
 
-enum phase { PHASE_PREFILL, PHASE_DECODE, PHASE_COUNT };
+// PHASE_COUNT counts the two kinds of forward pass. A cell of requests mixes them.
+enum phase { PHASE_PREFILL, PHASE_DECODE, PHASE_COUNT, PHASE_REQUESTS = PHASE_COUNT };
 
-static const char *const phase_names[PHASE_COUNT] = {"prefill", "decode"};
+static const char *const phase_names[] = {"prefill", "decode", "requests"};
+static const char *const pass_phase_names[PHASE_COUNT] = {"prefill", "decode"};
 
 // llama-bench's tests and batch, which are the defaults of every command.
 enum { DEFAULT_PROMPT_TOKENS = 512, DEFAULT_NEW_TOKENS = 128, DEFAULT_BATCH = 512 };

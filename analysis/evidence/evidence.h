@@ -122,8 +122,8 @@ const struct cell *series_cell(const struct series *series, struct cell_key key)
 // is set.
 struct scalings scalings_find(struct cells cells);
 
-// For each configuration whose decode was measured with several sequences.
-struct capacities capacities_find(struct cells cells, double latency_target_ms);
+// For each configuration whose decode was measured with several sequences, and for each of requests.
+struct capacities capacities_find(struct cells cells, double latency_target_ms, double ttft_target_ms);
 
 // The cell that has the same cores and work as one with SMT, but one thread on each; NULL where there is
 // none.

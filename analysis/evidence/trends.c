@@ -51,22 +51,24 @@ struct scalings scalings_find(struct cells cells) {
     return scalings;
 }
 
-struct capacities capacities_find(struct cells cells, double latency_target_ms) {
+struct capacities capacities_find(struct cells cells, double latency_target_ms, double ttft_target_ms) {
     struct capacities capacities = {0};
     struct cell_groups groups = cells_group(cells, BY_PARALLEL);
     FOR_EACH (series, groups) {
         struct capacity capacity = {series->values[0]->key, .latency_target_ms = latency_target_ms,
                                     .tok_s = NAN};
+        bool is_of_requests = capacity.key.phase == PHASE_REQUESTS;
+        if (is_of_requests) capacity.ttft_target_ms = ttft_target_ms;
         FOR_EACH (cell, *series) {
             if (!(*cell)->token_ms.source) continue;
             capacity.largest_tried = MAX(capacity.largest_tried, (*cell)->key.parallel);
-            if ((*cell)->token_ms.p99 > latency_target_ms ||
+            if ((*cell)->token_ms.p99 > latency_target_ms || (*cell)->ttft_ms.p99 > ttft_target_ms ||
                 (*cell)->key.parallel < capacity.largest_parallel)
                 continue;
             capacity.largest_parallel = (*cell)->key.parallel;
             capacity.tok_s = (*cell)->tok_s.median;
         }
-        if (capacity.largest_tried > 1 && is_sound(*series)) LIST_ADD(capacities, capacity);
+        if (capacity.largest_tried > !is_of_requests && is_sound(*series)) LIST_ADD(capacities, capacity);
     }
     return capacities;
 }

@@ -1,7 +1,7 @@
 #include "harness/run/run.h"
 #include "results/statistics/statistics.h"
 
-enum { MAX_REPETITIONS = 10000, MAX_CELL_SECONDS = 86400 };
+enum { MAX_REPETITIONS = 10000, MAX_CELL_SECONDS = 86400, MAX_USERS = 4096 };
 
 static bool parse_engine(const struct option_row *row, const char *text, struct error *error) {
     (void)error;
@@ -46,6 +46,16 @@ static bool refuse_foreign_flags(int argc, char **argv, struct error *error) {
     return true;
 }
 
+static bool check_requests(const struct workload *workload, struct error *error) {
+    const struct sweep_lists *lists = &workload->lists;
+    if (!lists->users.count)
+        return !workload->rate ||
+               FAIL(error, STATUS_BAD_INPUT, "--rate needs --users: the most requests under way");
+    return (!lists->parallel.count && !lists->prefixes.count) ||
+           FAIL(error, STATUS_BAD_INPUT,
+                "--users takes the place of --parallel, and its -d that of --prefix");
+}
+
 static bool read_options(int argc, char **argv, struct run_request *request, struct recorder *recorder,
                          struct error *error) {
     struct workload *workload = &request->workload;
@@ -54,6 +64,7 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
     *workload = (struct workload){.batch = DEFAULT_BATCH,
                                   .seed = 1,
                                   .latency_ms = 100,
+                                  .ttft_ms = 10000,
                                   .run_noise_percent = RUN_NOISE_PERCENT,
                                   .routing = "model",
                                   .races_flags = true};
@@ -62,7 +73,7 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
         {"model", 'm', "MODEL", "A GGUF file, NAME:QUANT or CONFIG.json:QUANT; several alternate",
          parse_model_list, &runners->models, .required = true},
         SWEEP_OPTION_ROWS(&workload->lists),
-        {"repetitions", 'r', "N", "Samples of each cell (default: until tight, or out of time)",
+        {"repetitions", 'r', "N", "Samples of each cell (default: until tight, or out of time), or requests of each user (3)",
          parse_int, &workload->repetitions, .least = 1, .most = MAX_REPETITIONS},
         {"cell-seconds", 0, "S", "A cell's time, past three samples (default 10; 3 in the default sweep)",
          parse_real, &workload->cell_seconds, .most = MAX_CELL_SECONDS},
@@ -70,8 +81,14 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
          parse_choice_list, &workload->lists.smt, .choices = (const char *[]){"off", "on"}, .choice_count = 2},
         placement_option(&workload->placement),
         numa_option(&workload->numa),
-        {"latency", 0, "MS", "The p99 time for a token that --parallel must hold (default 100)",
+        {"latency", 0, "MS", "The p99 time for a token that --parallel and --users must hold (default 100)",
          parse_real, &workload->latency_ms, .most = INT32_MAX},
+        {"users", 0, "LIST", "Users who each send -p new tokens on -d cached ones, for -n tokens of answer",
+         parse_int_list, &workload->lists.users, .least = 1, .most = MAX_USERS},
+        {"rate", 0, "PER_SECOND", "Send their requests at this rate in all, not each when the last has ended",
+         parse_real, &workload->rate, .least = 1e-4, .most = 1e5},
+        {"ttft", 0, "MS", "The p99 time to the first token that --users must hold (default 10000)",
+         parse_real, &workload->ttft_ms, .least = 1, .most = INT32_MAX},
         {"prefix", 0, "LIST", "Also time the first token with this many prompt tokens cached, and cold",
          parse_int_list, &workload->lists.prefixes, .least = 1, .most = MAX_TOKENS},
         {"ctk", 0, "LIST", "The same as --kv", parse_choice_names, &key_types,
@@ -123,7 +140,8 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
         .rows = rows,
     };
     return refuse_foreign_flags(argc, argv, error) && options_parse(argc, argv, &usage, error) &&
-           take_cache_types(key_types, value_types, &workload->lists.kv, error);
+           take_cache_types(key_types, value_types, &workload->lists.kv, error) &&
+           check_requests(workload, error);
 }
 
 static bool judge_cells(struct cells cells, struct error *error) {

@@ -13,6 +13,7 @@ struct workload {
     int repetitions;          // 0 repeats until the interval is tight or the cell's time is up
     int batch, layers, seed;
     double cell_seconds, latency_ms;
+    double ttft_ms, rate; // of requests: the target for the first token, and how many are due a second, or 0
     double timeout_seconds;   // for one process of an external engine; 0 allows for its work
     bool races_flags;         // an external engine's, to run it at its best
     double run_noise_percent; // between runs; it widens every interval
@@ -61,6 +62,8 @@ struct sample {
     struct work work;      // with the operators' times, where the engine tells them
     unsigned disturbances; // the cell's flags that the watch raised
 
+    int passes; // of requests: the forward passes that `work` is of
+
     // Our engine's own.
     struct samples pass_seconds; // of decode
     double cold_seconds, experts_chosen, local_share;
@@ -97,7 +100,9 @@ struct engine_operations {
     bool is_resident;                     // it holds its memory for the whole run; other engines take turns
     bool takes_flags, takes_fill;         // --engine-flags and --tool-flags; --fill
     bool takes_any_gguf;                  // one that our engine cannot run is described by a stand-in
-    bool has_default_sweep;               // its samples are cheap enough to sweep threads and depths unasked
+    bool takes_requests; // its one sample of such a point is a whole request_run, which it summarises in the
+                         // cell
+    bool has_default_sweep; // its samples are cheap enough to sweep threads and depths unasked
 
     // Checks and describes the engine, and says what memory it would like. It allocates nothing large.
     bool (*open)(struct runner *runner, struct memory_request *request, struct error *error);

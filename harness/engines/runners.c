@@ -59,6 +59,9 @@ static bool add_engine(struct runners *runners, const struct runner_options *opt
     if (!runner.engine->takes_flags && (runner.choice.program_flags || runner.choice.tool_flags))
         return FAIL(error, STATUS_BAD_INPUT,
                     "flags are passed to an external engine alone: put them after its --engine");
+    if (runner.workload->lists.users.count && !runner.engine->takes_requests)
+        return FAIL(error, STATUS_BAD_INPUT, "%s takes no --users; start a server, and give its --url",
+                    runner.choice.program);
     bool takes_fill = runner.engine->takes_fill;
     FOR_EACH (bytes, options->memory)
         for (int fill = 0; fill < (takes_fill ? options->fills.count : 1); fill++) {

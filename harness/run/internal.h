@@ -19,7 +19,7 @@ struct progress {
     struct points points;   // that are still to measure when the run starts
     int current;
     double point_start;
-    double pace[PHASE_COUNT]; // measured over estimated seconds; 0 until a round has been timed
+    double pace[COUNT_OF(phase_names)]; // measured over estimated seconds; 0 until a round has been timed
 };
 
 void progress_begin_point(struct progress *progress, int index);

@@ -19,6 +19,7 @@ static struct cell new_cell(struct point point, struct runners runners, int inde
     cell.key = point_key(point, index);
     cell.engine = runners.values[index].contender.engine.name;
     cell.isa = runners.values[index].contender.engine.isa;
+    if (point.phase == PHASE_REQUESTS) cell.users = point.parallel;
     return cell;
 }
 
@@ -30,7 +31,15 @@ struct cell unmeasured_cell(struct point point, struct runners runners, int inde
     return cell;
 }
 
-static double sample_tokens(struct point point) { return (double)point.tokens * point.parallel; }
+static bool is_of_requests(const struct measurement *measurement) {
+    return measurement->at->point.phase == PHASE_REQUESTS;
+}
+
+static double sample_tokens(const struct measurement *measurement) {
+    struct point point = measurement->at->point;
+    return is_of_requests(measurement) ? measurement->cell.requests.answer_tokens
+                                       : (double)point.tokens * point.parallel;
+}
 
 // How a point's rounds have gone. A disturbed round is dropped for every runner, so that samples stay paired.
 struct rounds {
@@ -52,8 +61,7 @@ static bool is_round_disturbed(struct measurements all, int round) {
 
 static void keep_round(struct measurements all, int round) {
     FOR_EACH (one, all)
-        if (is_running(one))
-            LIST_ADD(one->speeds, sample_tokens(one->at->point) / one->samples.values[round].seconds);
+        if (is_running(one)) LIST_ADD(one->speeds, sample_tokens(one) / one->samples.values[round].seconds);
 }
 
 // Leaves the undisturbed rounds. Where those are fewer than `least`, the first of the others make up the
@@ -77,7 +85,7 @@ static void drop_disturbed_rounds(struct measurements all, int taken, int least)
 
 static bool is_sustained(const struct measurement *measurement) {
     double seconds = 0;
-    FOR_EACH (speed, measurement->speeds) seconds += sample_tokens(measurement->at->point) / *speed;
+    FOR_EACH (speed, measurement->speeds) seconds += sample_tokens(measurement) / *speed;
     return seconds >= SUSTAINED_SECONDS;
 }
 
@@ -110,6 +118,7 @@ static bool may_retake(struct measurements all, struct rounds rounds) {
 }
 
 static bool needs_round(struct measurements all, struct rounds rounds) {
+    if (is_of_requests(all.values)) return !rounds.taken;
     return count_running(all) && (rounds.taken < least_rounds(all.values->runner->workload) ||
                                   (needs_clean_round(all, rounds) && may_retake(all, rounds)));
 }
@@ -132,7 +141,8 @@ static void take_round(struct measurements all, struct rounds *rounds) {
     rounds->dropped++;
     rounds->dropped_seconds += seconds;
     FOR_EACH (one, all)
-        if (one->counters) counters_take(one->counters, one->at->team, NULL, NULL); // to forget them too
+        if (one->counters && !is_of_requests(one))
+            counters_take(one->counters, one->at->team, NULL, NULL); // to forget them too
 }
 
 static void run_rounds(struct measurements all, struct progress *progress) {
@@ -158,8 +168,9 @@ static struct timed_work sum_middle_samples(struct measurement *measurement, int
     for (int index = outer; index < count - outer; index++) {
         work_add(&sum.work, &measurement->samples.values[index].work, 1);
         sum.seconds += measurement->samples.values[index].seconds;
-        sum.tokens += sample_tokens(point);
-        *passes += point_passes(point, measurement->runner->workload->batch);
+        sum.tokens += sample_tokens(measurement);
+        *passes += is_of_requests(measurement) ? measurement->samples.values[index].passes
+                                               : point_passes(point, measurement->runner->workload->batch);
     }
     return sum;
 }
@@ -173,6 +184,7 @@ static unsigned sample_flags(const struct measurement *measurement) {
         disturbances |= sample->disturbances;
         disturbed += sample->disturbances != 0;
     }
+    if (is_of_requests(measurement)) return disturbances;
     return (2 * disturbed >= speeds.count ? disturbances : 0) | samples_drift(speeds) << FLAG_DRIFT |
            (samples_spread(speeds) > NOISY_SPREAD) << FLAG_NOISY | (speeds.count == 1) << FLAG_ONE_SAMPLE;
 }
@@ -192,8 +204,9 @@ static void finish_cell(struct measurement *measurement, const struct measuremen
                         struct instruments *instruments) {
     struct cell *cell = &measurement->cell;
     double run_noise = measurement->runner->workload->run_noise_percent / 100;
-    cell->tok_s = samples_estimate(measurement->speeds, samples_run_noise(measurement->speeds, run_noise),
-                                   measurement->is_modelled ? SOURCE_MODELLED : SOURCE_MEASURED);
+    if (!is_of_requests(measurement))
+        cell->tok_s = samples_estimate(measurement->speeds, samples_run_noise(measurement->speeds, run_noise),
+                                       measurement->is_modelled ? SOURCE_MODELLED : SOURCE_MEASURED);
     if (cell->key.phase == PHASE_DECODE) cell->tok_s_per_sequence = cell->tok_s.median / cell->key.parallel;
     if (measurement != first && is_running(first)) cell->ratio = ratio_of(measurement, first, run_noise);
     cell->flags |= sample_flags(measurement);

@@ -156,7 +156,8 @@ static bool save_with_findings(struct recorder *recorder, bool is_first, bool is
     sweep->complete = known(is_last);
     sweep->scaling = scalings_find(sweep->cells);
     FOR_EACH (scaling, sweep->scaling) scaling->summary = scaling_summary(scaling);
-    sweep->capacity = capacities_find(sweep->cells, sweep->workload.latency_target_ms);
+    sweep->capacity =
+        capacities_find(sweep->cells, sweep->workload.latency_target_ms, sweep->workload.ttft_target_ms);
     if (!recorder_save(recorder, error)) return false;
     if (is_first || is_last) return true;
     sweep->scaling = (struct scalings){0};

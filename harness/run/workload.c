@@ -35,6 +35,7 @@ static void fill_defaults(struct workload *workload, const struct sweep_defaults
     for (int smt = 0; defaults->sweeps_smt && smt <= 1; smt++) LIST_ADD(lists->smt, smt);
     lists->threads = distinct(lists->threads);
     lists->prefixes = distinct(lists->prefixes);
+    lists->users = distinct(lists->users);
     complete(&lists->depths, 0);
     complete(&lists->smt, false);
     complete(&lists->parallel, 1);
@@ -80,20 +81,24 @@ bool workload_plan(struct workload *workload, const struct topology *topology, i
         .cores = {MIN(topology->core_count, cpus),
                   MAX(MIN(paired_cores ? paired_cores : topology->core_count, cpus / 2), 1)},
         .is_sweep = may_sweep && !lists->threads.count && !lists->depths.count && !lists->parallel.count &&
-                    !lists->prefixes.count && !workload->text,
+                    !lists->prefixes.count && !lists->users.count && !workload->text,
     };
     defaults.sweeps_smt = defaults.is_sweep && paired_cores > 0 && cpus > 1 && !lists->smt.count;
     fill_defaults(workload, &defaults);
     if (lists->prefixes.count && !int_list_max(lists->prompt_tokens))
         return FAIL(error, STATUS_BAD_INPUT,
                     "--prefix needs a -p above 0: the tokens that follow the prefix");
+    if (lists->users.count && !(int_list_max(lists->prompt_tokens) && int_list_max(lists->new_tokens)))
+        return FAIL(error, STATUS_BAD_INPUT, "a request needs a -p and an -n above 0");
     struct sweep_lists crossed = *lists;
     if (!crossed.threads.count) crossed.threads = default_thread_counts(&defaults);
     struct points all;
     if (!points_of(&crossed, &all, error)) return false;
     *points = (struct points){0};
-    FOR_EACH (point, all)
+    FOR_EACH (point, all) {
+        point->rate = workload->rate;
         if (!is_left_out(&defaults, *point)) LIST_ADD(*points, *point);
+    }
     return true;
 }
 
@@ -114,6 +119,8 @@ struct workload_facts workload_facts_of(const struct workload *workload) {
         .cell_seconds = workload->cell_seconds,
         .run_noise_percent = workload->run_noise_percent,
         .latency_target_ms = workload->latency_ms,
+        .ttft_target_ms = workload->lists.users.count ? workload->ttft_ms : 0,
+        .rate = workload->rate,
         .placement = placement_policy_names[workload->placement],
         .numa = numa_policy_names[workload->numa],
         .routing = without_paths(workload->routing),

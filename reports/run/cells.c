@@ -11,6 +11,9 @@ const char *fold_text(struct fold fold) {
 }
 
 const char *test_text(struct cell_key key) {
+    if (key.phase == PHASE_REQUESTS)
+        return kept_text("%s, %s in, %s out%s", counted(key.parallel, "user"), count_text(key.prompt_tokens),
+                         count_text(key.tokens), key.rate ? kept_text(", %g a second", key.rate) : "");
     const char *kind = key.parallel > 1 ? kept_text(" x%d", key.parallel) : key.prefix ? " reuse" : "";
     return kept_text("%s %s%s", phase_names[key.phase], count_text(key.tokens), kind);
 }

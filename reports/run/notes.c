@@ -55,6 +55,9 @@ static void caution_of_cell(struct text_list *notes, const struct record *record
         [FLAG_CONTENDED] = "other programs took these CPUs, so the speed is too low",
         [FLAG_STOLEN] = "the hypervisor gave these CPUs to other guests, so the speed is too low",
         [FLAG_STOPPED] = "a signal stopped the engine while the clock ran, so the speed is too low",
+        [FLAG_SHORT_ANSWERS] = "some answers ended before -n tokens; the figures count the tokens that came",
+        [FLAG_CACHE_MISSED] =
+            "the server computed much of the -d tokens again, so the first token's time is not that of a cached context",
         [FLAG_NOISY] = "the samples scatter by more than 5%",
         [FLAG_ONE_SAMPLE] = "the range is assumed, not measured; use -r 3 or more",
         [FLAG_REMOTE_WEIGHTS] =
@@ -203,8 +206,8 @@ struct text_list record_findings(const struct record *record) {
             if ((*cell)->prompt_cache.cold_seconds.source && !flags_objection(*cell))
                 note_on(&notes, record, (*cell)->key.contender, prompt_cache_sentence(*cell));
         }
-    struct capacities capacities =
-        capacities_find(record->sweep.cells, record->sweep.workload.latency_target_ms);
+    struct capacities capacities = capacities_find(
+        record->sweep.cells, record->sweep.workload.latency_target_ms, record->sweep.workload.ttft_target_ms);
     FOR_EACH (capacity, capacities)
         note_on(&notes, record, capacity->key.contender, capacity_sentence(capacity));
     return notes;

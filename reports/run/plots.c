@@ -31,7 +31,7 @@ static const char *series_name(const struct record *record, const struct cell *c
 }
 
 static bool is_plotted(const struct cell *cell, enum phase phase) {
-    return cell_is_ok(cell) && cell->key.phase == phase && !cell->key.prefix;
+    return cell_is_ok(cell) && cell->key.phase == phase && phase != PHASE_REQUESTS && !cell->key.prefix;
 }
 
 // `varied` are the dimensions in which the phase's cells differ.

@@ -26,13 +26,13 @@ SCHEMA(fitted_range,
 SCHEMA(fitted_profile,
     FIELD(fitted_profile, speeds, ALWAYS),
     FIELD_EACH(fitted_profile, parameters, parameter_names, OPTIONAL),
-    FIELD_EACH_STRUCT(fitted_profile, ranges, fitted_range, phase_names, ALWAYS));
+    FIELD_EACH_STRUCT(fitted_profile, ranges, fitted_range, pass_phase_names, ALWAYS));
 
 SCHEMA(log_margins, FIELD(log_margins, below, REQUIRED), FIELD(log_margins, above, REQUIRED));
 SCHEMA(phase_margins, FIELD_EACH_STRUCT(phase_margins, classes, log_margins, error_class_names, FLATTEN));
 
 SCHEMA(fit_errors,
-    FIELD_ENUM(fit_errors, phase, phase_names, REQUIRED),
+    FIELD_ENUM(fit_errors, phase, pass_phase_names, REQUIRED),
     FIELD(fit_errors, set, REQUIRED),
     FIELD(fit_errors, speeds, ALWAYS),
     FIELD(fit_errors, groups, ALWAYS),
@@ -46,7 +46,7 @@ SCHEMA(fit_speed,
     FIELD(fit_speed, machine, ALWAYS),
     FIELD(fit_speed, model, ALWAYS),
     FIELD(fit_speed, engine, ALWAYS),
-    FIELD_ENUM(fit_speed, phase, phase_names, REQUIRED),
+    FIELD_ENUM(fit_speed, phase, pass_phase_names, REQUIRED),
     FIELD(fit_speed, threads, ALWAYS),
     FIELD(fit_speed, depth, ALWAYS),
     FIELD(fit_speed, parallel, ALWAYS),
@@ -59,7 +59,7 @@ SCHEMA(unused_speed, FIELD(unused_speed, source, ALWAYS), FIELD(unused_speed, re
 
 SCHEMA(fit,
     FIELD_EACH_STRUCT(fit, fitted.profiles, fitted_profile, profile_names, OPTIONAL, .key = "engines"),
-    FIELD_EACH_STRUCT(fit, fitted.margins, phase_margins, phase_names, OPTIONAL, .key = "spreads"),
+    FIELD_EACH_STRUCT(fit, fitted.margins, phase_margins, pass_phase_names, OPTIONAL, .key = "spreads"),
     FIELD_LIST(fit, errors, fit_errors, OPTIONAL),
     FIELD_LIST(fit, speeds, fit_speed, OPTIONAL),
     FIELD_LIST(fit, unused, unused_speed, ALWAYS));

@@ -6,7 +6,7 @@ enum { MOST = 1 << 30 }; // of a count of tokens, threads or sequences
 const char *const cell_status_names[CELL_STATUS_COUNT] = {"ok", "skipped", "failed"};
 const char *const cell_flag_names[FLAG_COUNT] = {"drift",  "page_faults", "throttled",      "contended",
                                                  "noisy",  "one_sample",  "remote_weights", "above_ceiling",
-                                                 "stolen", "stopped"};
+                                                 "stolen", "stopped",     "short_answers",  "cache_missed"};
 const char *const bound_names[BOUND_COUNT] = {NULL, "memory", "compute", "coordination", "engine"};
 const char *const counter_names[COUNTER_COUNT] = {
     "l3_hit_rate",   "dram_gbs",         "vector_utilization",     "amx_utilization",
@@ -38,6 +38,15 @@ SCHEMA(latencies,
     FIELD(latencies, p99, REQUIRED),
     FIELD(latencies, count, ALWAYS),
     FIELD_ENUM(latencies, source, source_names, REQUIRED));
+
+SCHEMA(request_totals,
+    FIELD(request_totals, count, REQUIRED),
+    FIELD(request_totals, seconds, REQUIRED),
+    FIELD(request_totals, answer_tokens, REQUIRED),
+    FIELD(request_totals, prompt_tokens, OPTIONAL),
+    FIELD(request_totals, cached_tokens, KEEPS_ZERO),
+    FIELD(request_totals, server_prefill_tok_s, OPTIONAL),
+    FIELD(request_totals, server_tok_s, OPTIONAL));
 
 SCHEMA(prompt_cache,
     FIELD_STRUCT(prompt_cache, cold_seconds, estimate, REQUIRED),
@@ -85,6 +94,9 @@ SCHEMA_AS(cell, cell, (.settle = settle_cell),
     FIELD(cell, key.parallel, REQUIRED, .most = MOST),
     FIELD(cell, key.prefix, ALWAYS, .most = MOST),
     FIELD(cell, key.kv, NULLABLE),
+    FIELD(cell, users, OPTIONAL, .most = MOST),
+    FIELD(cell, key.prompt_tokens, OPTIONAL, .most = MOST),
+    FIELD(cell, key.rate, OR_ZERO),
     FIELD(cell, isa, NULLABLE),
     FIELD(cell, key.contender, REQUIRED, .most = MOST),
     FIELD(cell, engine, OPTIONAL),
@@ -101,6 +113,9 @@ SCHEMA_AS(cell, cell, (.settle = settle_cell),
     FIELD_STRUCT(cell, distinct_experts, distinct_experts, OPTIONAL),
     FIELD_STRUCT(cell, local_weights, figure, OPTIONAL),
     FIELD_STRUCT(cell, token_ms, latencies, OPTIONAL),
+    FIELD_STRUCT(cell, ttft_ms, latencies, OPTIONAL),
+    FIELD_STRUCT(cell, cold_ttft_ms, latencies, OPTIONAL),
+    FIELD_STRUCT(cell, requests, request_totals, OPTIONAL),
     FIELD_STRUCT(cell, prompt_cache, prompt_cache, OPTIONAL),
     FIELD(cell, effective_gbs, OPTIONAL),
     FIELD_EACH_STRUCT(cell, counters, counter, counter_names, OPTIONAL),
@@ -123,7 +138,8 @@ unsigned key_differences(struct cell_key one, struct cell_key other) {
            (one.threads != other.threads) * BY_THREADS | (one.smt.is_true != other.smt.is_true) * BY_SMT |
            (one.depth != other.depth) * BY_DEPTH | (one.parallel != other.parallel) * BY_PARALLEL |
            (one.tokens != other.tokens) * BY_TOKENS | (!one.prefix != !other.prefix) * BY_PREFIX |
-           !text_equals(one.kv, other.kv) * BY_KV;
+           !text_equals(one.kv, other.kv) * BY_KV | (one.prompt_tokens != other.prompt_tokens) * BY_PROMPT |
+           (one.rate != other.rate) * BY_RATE;
 }
 
 struct cell_groups cells_group(struct cells cells, unsigned dimensions) {

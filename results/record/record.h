@@ -32,7 +32,7 @@ struct model_facts {
     const char *name; // for people: it says when the model is cut short
     struct model_id id;
     const char *architecture;
-    const char *rough; // why the model is known only roughly, if it is
+    const char *rough;      // why the model is known only roughly, if it is
     const char *shape_hash; // of a run's model: its header's numbers, and its tensors' sizes and types
     struct maybe synthetic, folded, fits_in_memory;
     double parameters, weight_bytes;
@@ -71,6 +71,9 @@ enum peer_numa {
     PEER_NUMA_COUNT,
 };
 
+// Where a server that was measured through --url runs. The record of a remote one describes no machine.
+enum server_place { SERVER_NONE, SERVER_LOCAL, SERVER_REMOTE, SERVER_PLACE_COUNT };
+
 struct engine_facts {
     const char *name;
     const char *version, *isa, *fill, *variant; // ours
@@ -79,6 +82,8 @@ struct engine_facts {
     enum peer_numa numa;
     struct engine_settings settings; // an imported one's
     struct text_list warnings;
+    enum server_place server;
+    const char *api;         // that a server was spoken to in
     bool lacks_instructions; // it was built without some that the CPU has
 };
 
@@ -117,6 +122,10 @@ struct cell_key {
     struct maybe smt;
     int depth, parallel, prefix;
     const char *kv;
+
+    // Of requests, whose `parallel` is the users, `depth` the cached tokens and `tokens` the answer's.
+    int prompt_tokens; // new in each request
+    double rate;       // requests a second; 0 where each user sends the next when the last has ended
 };
 
 enum dimension {
@@ -129,6 +138,8 @@ enum dimension {
     BY_TOKENS = 1 << 6,
     BY_PREFIX = 1 << 7,
     BY_KV = 1 << 8,
+    BY_PROMPT = 1 << 9,
+    BY_RATE = 1 << 10,
 };
 
 // The dimensions in which two keys differ. This is the only judge of which cells are alike.
@@ -150,6 +161,8 @@ enum cell_flag { // a bit of `flags`
     FLAG_ABOVE_CEILING,
     FLAG_STOLEN,
     FLAG_STOPPED,
+    FLAG_SHORT_ANSWERS,
+    FLAG_CACHE_MISSED,
     FLAG_COUNT,
 };
 
@@ -223,7 +236,14 @@ struct cell {
         double p50, p99;
         int count;
         enum source source;
-    } token_ms;
+    } token_ms, ttft_ms, cold_ttft_ms;
+    int users; // of requests: a copy of key.parallel
+    struct request_totals {
+        int count;
+        double seconds, answer_tokens;
+        double prompt_tokens, cached_tokens;       // as a server counted them; the first includes the second
+        double server_prefill_tok_s, server_tok_s; // the median request's, by the server's own clock
+    } requests;
     struct prompt_cache {
         struct estimate cold_seconds, reused_seconds;
         double bytes;
@@ -275,7 +295,7 @@ struct cell_groups cells_group(struct cells cells, unsigned dimensions);
 
 // The values that the options list.
 struct sweep_lists {
-    struct int_list threads, depths, prompt_tokens, new_tokens, smt, parallel, prefixes;
+    struct int_list threads, depths, prompt_tokens, new_tokens, smt, parallel, prefixes, users;
     struct text_list kv;
 };
 
@@ -283,6 +303,7 @@ struct workload_facts {
     struct sweep_lists lists;
     int batch, repetitions;
     double cell_seconds, run_noise_percent, latency_target_ms;
+    double ttft_target_ms, rate;            // of requests; else 0
     const char *placement, *numa, *routing; // as the options spell them
     struct prompt_facts {
         const char *file, *hash;
@@ -309,6 +330,7 @@ struct capacity {
     struct cell_key key;
     int largest_parallel, largest_tried;
     double latency_target_ms, tok_s;
+    double ttft_target_ms; // of requests; else 0
 };
 
 struct scalings {

@@ -84,6 +84,8 @@ SCHEMA(engine_setting, FIELD(engine_setting, name, REQUIRED), FIELD(engine_setti
 
 static const char *const peer_numa_names[PEER_NUMA_COUNT] = {NULL, "interleave", "local", "given", "first_touch"};
 
+static const char *const server_place_names[SERVER_PLACE_COUNT] = {NULL, "local", "remote"};
+
 SCHEMA(engine_facts,
     FIELD(engine_facts, name, REQUIRED | ALIKE),
     FIELD(engine_facts, version, OPTIONAL),
@@ -95,6 +97,8 @@ SCHEMA(engine_facts,
     FIELD(engine_facts, flags, ALIKE),
     FIELD(engine_facts, tool_flags, ALIKE),
     FIELD_ENUM(engine_facts, numa, peer_numa_names, RESUMED),
+    FIELD_ENUM(engine_facts, server, server_place_names, ALIKE),
+    FIELD(engine_facts, api, ALIKE),
     FIELD_MAP(engine_facts, settings, engine_setting, ALWAYS),
     FIELD(engine_facts, lacks_instructions, OPTIONAL),
     FIELD_VALUES(engine_facts, warnings, ALWAYS));
@@ -115,6 +119,7 @@ SCHEMA(sweep_lists,
     FIELD_VALUES(sweep_lists, smt, ALWAYS | SWEPT),
     FIELD_VALUES(sweep_lists, parallel, ALWAYS | SWEPT),
     FIELD_VALUES(sweep_lists, prefixes, ALWAYS | SWEPT),
+    FIELD_VALUES(sweep_lists, users, SWEPT),
     FIELD_VALUES(sweep_lists, kv, ALWAYS | SWEPT));
 
 SCHEMA(prompt_facts, FIELD(prompt_facts, file, ALWAYS), FIELD(prompt_facts, tokens, ALWAYS), FIELD(prompt_facts, hash, ALWAYS));
@@ -126,6 +131,8 @@ SCHEMA(workload_facts,
     FIELD(workload_facts, cell_seconds, ALWAYS | RESUMED),
     FIELD(workload_facts, run_noise_percent, ALWAYS | RESUMED),
     FIELD(workload_facts, latency_target_ms, ALWAYS | RESUMED),
+    FIELD(workload_facts, ttft_target_ms, OR_ZERO | RESUMED),
+    FIELD(workload_facts, rate, OR_ZERO | SWEPT),
     FIELD(workload_facts, placement, ALWAYS | ALIKE),
     FIELD(workload_facts, numa, ALIKE),
     FIELD(workload_facts, routing, REQUIRED | ALIKE),
@@ -158,7 +165,10 @@ SCHEMA(capacity,
     FIELD(capacity, key.smt, ALWAYS),
     FIELD(capacity, key.depth, ALWAYS),
     FIELD(capacity, key.kv, ALWAYS),
+    FIELD(capacity, key.prompt_tokens, OPTIONAL),
+    FIELD(capacity, key.rate, OR_ZERO),
     FIELD(capacity, latency_target_ms, ALWAYS),
+    FIELD(capacity, ttft_target_ms, OR_ZERO),
     FIELD(capacity, tok_s, OPTIONAL));
 
 #define CELLS_FIELDS \

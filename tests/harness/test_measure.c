@@ -154,7 +154,7 @@ static void capacity_is_the_most_sequences_within_the_target(void **state) {
         cell.tok_s = estimate_of(10.0 * sequences, NAN, NAN, SOURCE_MEASURED);
         LIST_ADD(cells, cell);
     }
-    struct capacities found = capacities_find(cells, 100);
+    struct capacities found = capacities_find(cells, 100, 0);
     assert_int_equal(found.count, 1);
     assert_int_equal(found.values->largest_parallel, 4);
     assert_near(found.values->tok_s, 40, 0);

@@ -1,0 +1,68 @@
+// The request workload: users who each send a prompt and read its answer. This part decides when each request
+// is due and turns the timings into a cell, whoever answers. docs/serving.md defines the figures.
+#pragma once
+
+#include "analysis/work.h"
+
+enum request_kind {
+    REQUEST_WARM_UP, // one for each cell, which counts for nothing
+    REQUEST_OPENING, // puts a user's context into the cache, and gives the cold time to the first token
+    REQUEST_TIMED,
+};
+
+// Tokens that reached the user at one moment.
+struct arrival {
+    double at, tokens;
+    double bytes; // of their text, where `tokens` counts chunks that may each hold several
+};
+
+// Times are those of clock_seconds. The prompt is the user's context, which is the same in all of that user's
+// requests and in nobody else's, and then new tokens, which no other request has.
+struct request {
+    enum request_kind kind;
+    int user, serial; // no two requests of a cell share a serial
+    int context_tokens, new_tokens, answer_tokens;
+    double due, sent;
+
+    LIST(struct arrival) arrivals;
+    int answered_tokens;
+    bool has_ended;
+};
+
+// `tokens` of the answer have arrived. Where their count is not known yet, give 1 and the text's bytes.
+void request_receive(struct request *request, double at, int tokens, size_t bytes);
+
+// `answered_tokens` is the true count. An opening may end with none, where the context was filled directly.
+void request_end(struct request *request, int answered_tokens);
+
+// Whoever answers: a server, or our engine. A user has one request under way at most.
+struct responder {
+    void *state;
+    bool (*send)(void *state, struct request *request, struct error *error); // it must not wait
+    // Makes some progress, and returns soon after a request has ended or `until` has come, which may be
+    // INFINITY. It is also called with nothing under way, and then waits.
+    bool (*advance)(void *state, double until, struct error *error);
+};
+
+struct request_list {
+    LIST_OF(struct request *);
+};
+
+// One cell's requests. Start it with its first three members.
+struct request_run {
+    struct responder responder;
+    struct point point;
+    int requests_each; // 0 for the default
+
+    struct request_list requests; // in the order that they were sent
+    double start, end;            // of the timed ones
+};
+
+// Warms up, and where the point has a depth opens each user's context, one at a time.
+bool requests_prepare(struct request_run *run, struct error *error);
+
+// Sends the timed requests, and returns when all have ended.
+bool requests_time(struct request_run *run, struct error *error);
+
+// Sets the cell's speeds, latencies and counts.
+void requests_summarise(const struct request_run *run, double run_noise, struct cell *cell);

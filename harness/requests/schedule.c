@@ -1,0 +1,79 @@
+// When each request is due.
+#include "harness/requests/requests.h"
+#include "runtime/runtime.h"
+
+enum { DEFAULT_REQUESTS_EACH = 3, WARM_UP_PROMPT_TOKENS = 32, WARM_UP_ANSWER_TOKENS = 4 };
+
+struct user {
+    struct request *last;
+    int sent;
+};
+
+static struct request *send_request(struct request_run *run, struct request request, struct error *error) {
+    request.serial = run->requests.count;
+    request.sent = clock_seconds();
+    struct request *kept = KEEP(request);
+    LIST_ADD(run->requests, kept);
+    return run->responder.send(run->responder.state, kept, error) ? kept : NULL;
+}
+
+static struct request request_of(struct point point, enum request_kind kind, int user, double due) {
+    return (struct request){kind,         user,      .context_tokens = point.depth, point.prompt_tokens,
+                            point.tokens, .due = due};
+}
+
+static bool complete_alone(struct request_run *run, struct request request, struct error *error) {
+    const struct request *sent = send_request(run, request, error);
+    while (sent && !sent->has_ended)
+        if (!run->responder.advance(run->responder.state, INFINITY, error)) return false;
+    return sent != NULL;
+}
+
+bool requests_prepare(struct request_run *run, struct error *error) {
+    struct point point = run->point;
+    struct request warm_up = {REQUEST_WARM_UP, .new_tokens = MIN(point.prompt_tokens, WARM_UP_PROMPT_TOKENS),
+                              .answer_tokens = MIN(point.tokens, WARM_UP_ANSWER_TOKENS),
+                              .due = clock_seconds()};
+    if (!complete_alone(run, warm_up, error)) return false;
+    for (int user = 0; point.depth && user < point.parallel; user++) {
+        struct request opening = request_of(point, REQUEST_OPENING, user, clock_seconds());
+        opening.answer_tokens = 1;
+        if (!complete_alone(run, opening, error)) return false;
+    }
+    return true;
+}
+
+// At a rate the users take turns, and a request that must wait for its user's last one is due all the same.
+static double next_due(const struct request_run *run, const struct user *user, int index, double now) {
+    if (run->point.rate)
+        return run->start + ((double)user->sent * run->point.parallel + index) / run->point.rate;
+    return now;
+}
+
+bool requests_time(struct request_run *run, struct error *error) {
+    int each = run->requests_each ? run->requests_each : DEFAULT_REQUESTS_EACH;
+    struct user *users = keep(run->point.parallel, sizeof *users);
+    run->start = clock_seconds();
+    for (;;) {
+        double until = INFINITY, now = clock_seconds();
+        bool is_busy = false;
+        for (int index = 0; index < run->point.parallel; index++) {
+            struct user *user = &users[index];
+            bool is_free = !user->last || user->last->has_ended;
+            if (is_free && user->sent == each) continue;
+            is_busy = true;
+            if (!is_free) continue;
+            double due = next_due(run, user, index, now);
+            if (due > now) {
+                until = fmin(until, due);
+                continue;
+            }
+            user->last = send_request(run, request_of(run->point, REQUEST_TIMED, index, due), error);
+            if (!user->last) return false;
+            user->sent++;
+        }
+        run->end = now;
+        if (!is_busy) return true;
+        if (!run->responder.advance(run->responder.state, until, error)) return false;
+    }
+}
