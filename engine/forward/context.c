@@ -67,7 +67,7 @@ static int32_t *history(const struct context *context, int sequence) {
     return context->shared.history + (size_t)sequence * context->size.positions;
 }
 
-// `outputs` is 0, one for each segment, or every token.
+// `outputs` is one for each of the first segments, or every token.
 static const float *run_batch(struct context *context, struct team *team, const struct segment *segments,
                               int segment_count, int outputs) {
     struct batch batch = {context, segments, segment_count, 0, outputs, clock_seconds()};
@@ -100,7 +100,7 @@ static const float *run_batch(struct context *context, struct team *team, const 
 const float *context_forward(struct context *context, struct team *team, const struct segment *segments,
                              int segment_count, enum outputs outputs) {
     int count = 0;
-    for (int index = 0; index < segment_count; index++)
+    for (int index = 0; index < segment_count - (outputs == OUTPUTS_LAST_OF_OTHERS); index++)
         count += outputs == OUTPUTS_ALL ? segments[index].count : 1;
     return run_batch(context, team, segments, segment_count, count);
 }

@@ -55,7 +55,8 @@ struct segment {
     const int32_t *tokens; // each below the vocabulary size
 };
 
-enum outputs { OUTPUTS_LAST, OUTPUTS_ALL }; // the tokens of each segment that get logits
+// The tokens of each segment that get logits. Where the last segment is a part of a prompt, it needs none.
+enum outputs { OUTPUTS_LAST, OUTPUTS_ALL, OUTPUTS_LAST_OF_OTHERS };
 
 // One pass over segments of distinct sequences, within the context's size.
 // Returns logits [outputs][vocabulary], valid until the next pass.

@@ -8,13 +8,21 @@ extern const struct engine_operations native_engine, external_engine;
 
 struct model *runner_open_model(const struct runner *runner, int layers, struct error *error);
 
-// ---- Our own engine: native.c plans and loads, and native_cell.c times.
+// ---- Our own engine: native.c plans and loads, native_cell.c times, and native_requests.c answers requests.
 
 // The tokens that timed passes are fed, round and round: a text, or the vocabulary in a random order.
 // A repeated token would choose the same experts again, and they would come from the cache.
 struct token_source {
     const int32_t *cycle;
     size_t length, next;
+};
+
+void take_tokens(struct token_source *source, int32_t *tokens, int count);
+
+// It is alone, so it is the same for any number of users.
+struct cold_request {
+    struct cell_key key;
+    struct latencies ttft_ms;
 };
 
 struct native {
@@ -34,6 +42,8 @@ struct native {
     struct segment *segments;
     double *step_seconds; // [new tokens] of one sample, so that nothing is allocated while it is watched
     uint8_t *chosen;      // [layers][experts]: whether the sample has used each
+
+    LIST(struct cold_request) cold_requests; // that were timed undisturbed
 };
 
 // Makes the context that the point needs, unless it is there. STATUS_UNABLE where it does not fit.
@@ -45,6 +55,18 @@ void native_note_pages(const struct weights *weights, struct engine_facts *engin
 static inline bool weights_are_located(const struct weights *weights) {
     return weights->unlocated.status == STATUS_DONE;
 }
+
+// These fail the measurement where logits are not finite. The first adds tokens to a sequence, and the second
+// computes it from nothing.
+bool native_extend(struct measurement *measurement, int sequence, int tokens, double *seconds);
+bool native_compute_context(struct measurement *measurement, int sequence, int length, double *seconds);
+bool native_check_logits(struct measurement *measurement, const float *logits, int rows);
+
+// Sets the cell's cold time to the first token. The context must then be filled again.
+bool native_time_cold_request(struct measurement *measurement);
+
+// Runs all of the point's requests on the filled context, and summarises them in the cell.
+bool native_time_requests(struct measurement *measurement, struct sample *sample);
 
 bool native_begin(struct measurement *measurement);
 bool native_sample(struct measurement *measurement, struct sample *sample);

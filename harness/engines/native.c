@@ -10,14 +10,16 @@ static bool native_accepts(const char *program) { return text_equals(program, OU
 // Large enough for the point and for the others that share its filled context.
 static struct context_size size_for(const struct runner *runner, struct point point) {
     const struct workload *workload = runner->workload;
-    int prompt = point.parallel == 1 ? int_list_max(workload->lists.prompt_tokens) : 0;
-    int tokens = MAX(prompt, int_list_max(workload->lists.new_tokens));
-    bool computes_depth = point.reuses_prefix || runner->really_prefills;
-    int longest = prompt + (computes_depth ? point.depth : 0);
+    bool has_requests = point.phase == PHASE_REQUESTS;
+    int prompt = point.parallel == 1 || has_requests ? int_list_max(workload->lists.prompt_tokens) : 0;
+    int answer = int_list_max(workload->lists.new_tokens);
+    int tokens = has_requests ? prompt + answer : MAX(prompt, answer);
+    bool computes_depth = point.reuses_prefix || runner->really_prefills || has_requests;
+    int64_t longest = (int64_t)prompt * point.parallel + (computes_depth ? point.depth : 0);
     return (struct context_size){
         .sequences = point.parallel,
         .positions = point.depth + tokens,
-        .batch = MAX(MIN(workload->batch, longest), point.parallel),
+        .batch = MAX((int)MIN(workload->batch, longest), point.parallel),
         .outputs = point.parallel,
         .rewind = tokens,
         .threads = runner->plan->threads,
@@ -216,6 +218,7 @@ const struct engine_operations native_engine = {
     .accepts = native_accepts,
     .is_resident = true,
     .takes_fill = true,
+    .takes_requests = true,
     .has_default_sweep = true,
     .open = native_open,
     .fit = native_fit,

@@ -11,7 +11,7 @@ static const double LEAST_LOCAL_SHARE = 0.9; // of reads, where weights are spli
 enum { FIRST_WARM_UP_PROMPT = 16, WARM_UP_GROWTH = 4 };
 enum { HARMLESS_FAULTS = 32 }; // in a sample: the harness's own heap and stack grow a little
 
-static void take_tokens(struct token_source *source, int32_t *tokens, int count) {
+void take_tokens(struct token_source *source, int32_t *tokens, int count) {
     for (int index = 0; index < count; index++)
         tokens[index] = source->cycle[source->next++ % source->length];
 }
@@ -27,7 +27,7 @@ static bool all_finite(const float *values, size_t count) {
     return zero == 0;
 }
 
-static bool check_logits(struct measurement *measurement, const float *logits, int rows) {
+bool native_check_logits(struct measurement *measurement, const float *logits, int rows) {
     size_t count = (size_t)rows * measurement->runner->model->hparams.vocabulary;
     return all_finite(logits, count) ||
            FAIL(&measurement->error, STATUS_FAILED,
@@ -39,7 +39,7 @@ static bool time_prompt(struct measurement *measurement, struct segment prompt, 
     double start = clock_seconds();
     const float *logits = context_prefill(native->context, measurement->at->team, prompt);
     *seconds = clock_seconds() - start;
-    return check_logits(measurement, logits, 1);
+    return native_check_logits(measurement, logits, 1);
 }
 
 // The tokens after the prefix are new each time, as a new question about the same document is.
@@ -78,7 +78,7 @@ static bool time_decode(struct measurement *measurement, int tokens, double *sec
         const float *logits = context_forward(native->context, measurement->at->team, native->segments,
                                               sequences, OUTPUTS_LAST);
         *seconds += native->step_seconds[step] = clock_seconds() - start;
-        if (!check_logits(measurement, logits, sequences)) return false;
+        if (!native_check_logits(measurement, logits, sequences)) return false;
     }
     return true;
 }
@@ -91,21 +91,24 @@ static bool time_tokens(struct measurement *measurement, int tokens, double *sec
     return (point.phase == PHASE_PREFILL ? time_prefill : time_decode)(measurement, tokens, seconds);
 }
 
-// Computes the first `length` tokens of a sequence from nothing.
-static bool compute_context(struct measurement *measurement, int sequence, int length, double *seconds) {
+bool native_extend(struct measurement *measurement, int sequence, int tokens, double *seconds) {
     struct native *native = measurement->runner->state;
-    context_truncate(native->context, sequence, 0);
-    take_tokens(&native->tokens, native->prompt, length);
-    return time_prompt(measurement, (struct segment){sequence, length, native->prompt}, seconds);
+    take_tokens(&native->tokens, native->prompt, tokens);
+    return time_prompt(measurement, (struct segment){sequence, tokens, native->prompt}, seconds);
+}
+
+bool native_compute_context(struct measurement *measurement, int sequence, int length, double *seconds) {
+    context_truncate(((struct native *)measurement->runner->state)->context, sequence, 0);
+    return native_extend(measurement, sequence, length, seconds);
 }
 
 // The whole prompt. A recurrent state cannot go back, so it is saved on the way, off the clock.
 static bool time_cold_prompt(struct measurement *measurement, double *seconds) {
     struct point point = measurement->at->point;
     if (!has_recurrent_state(&measurement->runner->model->hparams))
-        return compute_context(measurement, 0, point.depth + point.tokens, seconds);
+        return native_compute_context(measurement, 0, point.depth + point.tokens, seconds);
     double prefix = 0;
-    bool finite = compute_context(measurement, 0, point.depth, &prefix) &&
+    bool finite = native_compute_context(measurement, 0, point.depth, &prefix) &&
                   time_tokens(measurement, point.tokens, seconds);
     *seconds += prefix;
     return finite;
@@ -118,7 +121,7 @@ static bool reach_depth(struct measurement *measurement) {
     native->filled_depth = -1;
     bool computes = point.depth > 0 && (point.reuses_prefix || measurement->runner->really_prefills);
     for (int sequence = 0; computes && sequence < point.parallel; sequence++)
-        if (!compute_context(measurement, sequence, point.depth, &(double){0})) return false;
+        if (!native_compute_context(measurement, sequence, point.depth, &(double){0})) return false;
     if (!computes) context_fill(native->context, measurement->at->team, point.depth);
     if (!point.reuses_prefix) native->filled_depth = point.depth;
     return true;
@@ -149,7 +152,7 @@ static void run_untimed_pass(void *state) {
     struct measurement *measurement = state;
     struct point point = measurement->at->point;
     time_tokens(measurement,
-                point.phase == PHASE_DECODE ? 1 : MIN(point.tokens, measurement->runner->workload->batch),
+                point.phase != PHASE_PREFILL ? 1 : MIN(point.tokens, measurement->runner->workload->batch),
                 &(double){0});
 }
 
@@ -157,6 +160,8 @@ bool native_begin(struct measurement *measurement) {
     struct native *native = measurement->runner->state;
     if (!native_ready_context(measurement->runner, measurement->at, &measurement->error)) return false;
     context_observe(native->context, (struct observer){.routed = note_experts, .state = measurement->runner});
+    struct point point = measurement->at->point;
+    if (point.phase == PHASE_REQUESTS && point.depth && !native_time_cold_request(measurement)) return false;
     if (!reach_depth(measurement) || !warm_up(measurement)) return false;
     measurement->context = native->context;
     measurement->weights = native->weights;
@@ -170,6 +175,11 @@ static long minor_faults(void) {
     return usage.ru_minflt;
 }
 
+// At most this many pages hold the times of a cell's requests and of their tokens.
+static double noted_pages(const struct cell *cell) {
+    return cell->requests.count ? cell->requests.count + cell->requests.answer_tokens / 16 : 0;
+}
+
 // A sample, with the counters running, and with a note of whatever disturbed it.
 static bool time_watched(struct measurement *measurement, struct sample *sample) {
     const struct placed_point *at = measurement->at;
@@ -177,8 +187,10 @@ static bool time_watched(struct measurement *measurement, struct sample *sample)
         watch_start(THIS_MACHINE, measurement->runner->plan->topology, &at->placement, at->team);
     if (measurement->counters) counters_start(measurement->counters, at->team);
     long faults = minor_faults();
-    bool finite = time_tokens(measurement, at->point.tokens, &sample->seconds);
-    bool faulted = minor_faults() - faults > HARMLESS_FAULTS;
+    bool finite = at->point.phase == PHASE_REQUESTS
+                      ? native_time_requests(measurement, sample)
+                      : time_tokens(measurement, at->point.tokens, &sample->seconds);
+    bool faulted = (double)(minor_faults() - faults) > HARMLESS_FAULTS + noted_pages(&measurement->cell);
     if (measurement->counters) counters_stop(measurement->counters, at->team);
     sample->disturbances |= watch_stop(&watch) | faulted << FLAG_PAGE_FAULTS;
     return finite;
