@@ -34,9 +34,18 @@ static void set_aside_section(struct page *page, struct records records) {
 
 // Each writes nothing where no record has anything for it.
 static void (*const sections[])(struct page *page, struct records records) = {
-    advice_section,      fleet_section,     costs_section,    side_by_side_section,
-    model_sizes_section, set_aside_section, claims_section,   method_section,
-    history_section,     cases_section,     articles_section,
+    advice_section,
+    fleet_section,
+    costs_section,
+    side_by_side_section,
+    requests_side_by_side_section,
+    model_sizes_section,
+    set_aside_section,
+    claims_section,
+    method_section,
+    history_section,
+    cases_section,
+    articles_section,
 };
 
 static void write_sections(struct page *page, struct records records) {
@@ -85,6 +94,12 @@ void figures_put_text(struct table *table, struct figure_row row, const char *na
               row.note, row.origin);
 }
 
+static void put_latencies(struct table *table, struct figure_row row, const char *name, struct latencies ms) {
+    if (!ms.source) return;
+    figures_put(table, row, kept_text("%s.p50", name), figure_of(ms.p50, ms.source, ""));
+    figures_put(table, row, kept_text("%s.p99", name), figure_of(ms.p99, ms.source, ""));
+}
+
 void figures_put_cells(struct table *table, const struct record *record) {
     static const enum counter_kind counters[] = {COUNTER_L3_HIT_RATE, COUNTER_VECTOR_UTILIZATION,
                                                  COUNTER_AMX_UTILIZATION, COUNTER_PACKAGE_WATTS};
@@ -101,6 +116,12 @@ void figures_put_cells(struct table *table, const struct record *record) {
                                                         : cell->extrapolation,
                                  record->command};
         figures_put_estimate(table, row, "tok_s", cell->tok_s);
+        if (cell->key.phase == PHASE_REQUESTS && cell_is_ok(cell)) {
+            figures_put_estimate(table, row, "tok_s_per_sequence", requests_user_tok_s(cell));
+            put_latencies(table, row, "ttft_ms", cell->ttft_ms);
+            put_latencies(table, row, "cold_ttft_ms", cell->cold_ttft_ms);
+            put_latencies(table, row, "token_ms", cell->token_ms);
+        }
         if (cell->effective_gbs > 0)
             figures_put(
                 table, row, "effective_gbs",

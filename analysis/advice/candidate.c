@@ -34,6 +34,7 @@ struct sourced_speed {
     struct speed speed;
     bool has_run_whole; // which shows that the model fits
     double package_watts;
+    const struct cell *cell; // the nearest that was measured, or NULL
 };
 
 // An import does not say how many cores its machine has, but its quote does.
@@ -53,7 +54,7 @@ static struct sourced_speed measured_speed(struct found_speed found, const struc
     speed.ran_slower_isa = ran_slower_isa(found.record, speed.contender);
     speed.had_other_load = record_had_other_load(found.record);
     return (struct sourced_speed){speed, !speed.folded,
-                                  found.cell->counters[COUNTER_PACKAGE_WATTS].figure.value};
+                                  found.cell->counters[COUNTER_PACKAGE_WATTS].figure.value, found.cell};
 }
 
 static struct speed predicted_speed(const struct deployment *deployment, const struct hardware *hardware,
@@ -97,13 +98,14 @@ static struct sourced_speed speed_of(const struct deployment *deployment, const 
     if (!isnan(given)) {
         struct speed speed = BLANK(speed);
         speed.tok_s = estimate_of(given, given, given, SOURCE_PUBLISHED);
-        return (struct sourced_speed){speed, true, NAN};
+        return (struct sourced_speed){speed, true, NAN, NULL};
     }
     struct found_speed found =
         evidence_find(candidate->offer->runs, deployment_question(deployment, phase, candidate->parallel));
     if (found.cell) return measured_speed(found, candidate->offer);
     struct point point = asked_point(request, phase, candidate->parallel);
-    return (struct sourced_speed){predicted_speed(deployment, candidate->offer->hardware, point), false, NAN};
+    return (struct sourced_speed){predicted_speed(deployment, candidate->offer->hardware, point), false, NAN,
+                                  NULL};
 }
 
 void candidate_add_headroom(struct candidate *candidate, struct deployment deployment) {
@@ -211,6 +213,17 @@ static struct candidate candidate_named(const struct deployment *deployment, con
     return candidate;
 }
 
+// Users wait for each other's prompts, which the speeds of the two phases do not show.
+static void take_users_waits(struct candidate *candidate, const struct cell *requests, struct batch_job job) {
+    if (requests->key.parallel == 1) return;
+    struct estimate each = requests_user_tok_s(requests), first = requests_first_token_seconds(requests);
+    if (each.median < candidate->decode_tok_s_per_sequence.median)
+        candidate->decode_tok_s_per_sequence = each;
+    if (requests->key.prompt_tokens <= job_point(job, PHASE_PREFILL).tokens &&
+        !(first.median < candidate->first_token_seconds.median))
+        candidate->first_token_seconds = first;
+}
+
 static struct candidate assess_with(const struct deployment *deployment, struct candidate candidate,
                                     int sequences) {
     const struct advice_request *request = deployment->request;
@@ -220,11 +233,13 @@ static struct candidate assess_with(const struct deployment *deployment, struct 
     candidate.memory_gib = memory_gib_of(candidate.offer, candidate.needed_bytes);
     candidate.price = price_of(&candidate, cpu, request->assumptions.of);
     bool has_run_whole = true;
+    const struct cell *decoded = NULL;
     for (int phase = 0; phase < PHASE_COUNT; phase++) {
         struct sourced_speed found = speed_of(deployment, &candidate, phase);
         candidate.speeds[phase] = found.speed;
         candidate.watts[phase] = watts_of(&candidate, cpu, request->assumptions.of, found.package_watts);
         has_run_whole &= found.has_run_whole;
+        if (phase == PHASE_DECODE) decoded = found.cell;
     }
     // A run shows nothing of a machine that is quoted with less memory than it had, or than the weights take.
     const struct machine *measured = candidate.offer->machine;
@@ -236,6 +251,7 @@ static struct candidate assess_with(const struct deployment *deployment, struct 
     candidate.decode_tok_s_per_sequence =
         estimate_scaled(candidate.speeds[PHASE_DECODE].tok_s, 1.0 / sequences);
     candidate_cost(&candidate, request->job, &request->assumptions);
+    if (decoded && decoded->key.phase == PHASE_REQUESTS) take_users_waits(&candidate, decoded, request->job);
     candidate_judge(&candidate, request->targets, &request->assumptions);
     return candidate;
 }
@@ -262,5 +278,16 @@ struct candidate candidate_assess(const struct deployment *deployment, const str
         struct candidate candidate = assess_with(deployment, named, sequences);
         if (is_improvement(&candidate, &best)) best = candidate;
     }
+    // A team's size need be no power of two, and may be all that was measured.
+    FOR_EACH (run, offer->runs)
+        FOR_EACH (users, (*run)->sweep.workload.lists.users) {
+            bool lacks_decode = !(best.speeds[PHASE_DECODE].tok_s.median > 0);
+            if (request->parallel || (request->job.requests ? *users > request->job.requests : !lacks_decode))
+                continue;
+            struct candidate candidate = assess_with(deployment, named, MAX(*users, 1));
+            if (candidate.speeds[PHASE_DECODE].contender &&
+                (lacks_decode || is_improvement(&candidate, &best)))
+                best = candidate;
+        }
     return best;
 }

@@ -10,7 +10,8 @@ static enum objection why_unused(const struct record *record, const struct cell 
     int sequences = MAX(1, deployment.request->parallel);
     FOR_EACH (candidate, candidates)
         if (candidate->parallel == cell->key.parallel) sequences = candidate->parallel;
-    struct speed_question question = deployment_question(&deployment, cell->key.phase, sequences);
+    enum phase phase = cell->key.phase == PHASE_PREFILL ? PHASE_PREFILL : PHASE_DECODE;
+    struct speed_question question = deployment_question(&deployment, phase, sequences);
     enum objection objection = question_objection(record, cell, question);
     if (objection) return objection;
     struct record *alone = (struct record *)record;
@@ -22,9 +23,11 @@ static enum objection why_unused(const struct record *record, const struct cell 
 static bool is_used(const struct record *record, const struct cell *cell, struct candidates candidates) {
     const struct contender *contender = cell_contender(record, cell);
     FOR_EACH (candidate, candidates)
-        if (candidate->speeds[cell->key.phase].contender == contender ||
-            candidate->headroom[cell->key.phase].contender == contender)
-            return true;
+        for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
+            if (cell_phase_speed(record, cell, phase).key.phase == phase &&
+                (candidate->speeds[phase].contender == contender ||
+                 candidate->headroom[phase].contender == contender))
+                return true;
     return false;
 }
 

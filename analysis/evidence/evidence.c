@@ -6,16 +6,16 @@
 enum { NEAR_TOKENS = 256 };
 static const double NEAR_SHARE = 0.03;
 
-static enum objection doubt_about(const struct record *record, const struct cell *cell,
+static enum objection doubt_about(const struct record *record, struct phase_speed speed,
                                   struct speed_question question) {
-    const struct contender *contender = cell_contender(record, cell);
-    double length_ratio = (double)MIN(cell->key.tokens, DEFAULT_BATCH) / MIN(question.tokens, DEFAULT_BATCH);
+    const struct contender *contender = cell_contender(record, speed.cell);
+    double length_ratio = (double)MIN(speed.key.tokens, DEFAULT_BATCH) / MIN(question.tokens, DEFAULT_BATCH);
     if (!contender_is_whole(contender)) return OBJECTION_CUT_SHORT;
     if (!strncmp(record->sweep.workload.routing, "zipf", 4)) return OBJECTION_SKEWED_ROUTING;
     if (contender->engine.lacks_instructions) return OBJECTION_SLOW_BUILD;
     return question.phase == PHASE_PREFILL && !(length_ratio >= 0.5 && length_ratio <= 2)
                ? OBJECTION_OTHER_PROMPT
-               : OBJECTION_NONE;
+               : speed.objection;
 }
 
 // Advice takes Ollama as the llama.cpp that it is built on. A table that any fork may have printed is of
@@ -34,10 +34,14 @@ enum objection question_objection(const struct record *record, const struct cell
     if (!same_model(contender->model.id, question.model))
         return model_is_cut(contender->model.id) ? OBJECTION_CUT_SHORT : OBJECTION_OTHER_MODEL;
     if (!is_engine(contender->engine.name, question)) return OBJECTION_OTHER_ENGINE;
-    if (!text_equals(cell->key.kv, question.kv)) return OBJECTION_OTHER_KV;
-    if (cell->key.phase != question.phase || cell->key.parallel != question.sequences || cell->key.prefix)
+    // A server does not tell its cache's type. It ran as it is deployed, and so answers for the default.
+    const char *kv = contender->engine.server && !*cell->key.kv ? kv_type_names[KV_F16] : cell->key.kv;
+    if (!text_equals(kv, question.kv)) return OBJECTION_OTHER_KV;
+    struct phase_speed speed = cell_phase_speed(record, cell, question.phase);
+    if (speed.objection >= OBJECTION_OTHER_MODEL) return speed.objection;
+    if (speed.key.phase != question.phase || speed.key.parallel != question.sequences || speed.key.prefix)
         return OBJECTION_OTHER_TEST;
-    return question.is_strict ? doubt_about(record, cell, question) : OBJECTION_NONE;
+    return question.is_strict ? doubt_about(record, speed, question) : OBJECTION_NONE;
 }
 
 bool ran_slower_isa(const struct record *record, const struct contender *contender) {
@@ -50,37 +54,47 @@ bool ran_slower_isa(const struct record *record, const struct contender *contend
 }
 
 // The context that a cell's mean token sees.
-static double mean_depth(const struct cell *cell) { return cell->key.depth + cell->key.tokens / 2.0; }
+static double mean_depth(struct phase_speed speed) { return speed.key.depth + speed.key.tokens / 2.0; }
 
 // The time of a token grows linearly with the depth.
-static struct estimate interpolate(const struct cell *below, const struct cell *above, double depth) {
+static struct estimate interpolate(struct phase_speed below, struct phase_speed above, double depth) {
     double weight = (depth - mean_depth(below)) / (mean_depth(above) - mean_depth(below));
     struct estimate speed =
-        estimate_inverse(estimate_sum(estimate_scaled(estimate_inverse(below->tok_s), 1 - weight),
-                                      estimate_scaled(estimate_inverse(above->tok_s), weight)));
+        estimate_inverse(estimate_sum(estimate_scaled(estimate_inverse(below.tok_s), 1 - weight),
+                                      estimate_scaled(estimate_inverse(above.tok_s), weight)));
     speed.source = source_weaker(speed.source, SOURCE_DERIVED);
     return speed;
+}
+
+// An answer follows its prompt. After one of the usual length, it also stands for the depth before it.
+static bool is_near(struct phase_speed speed, double depth) {
+    int prompt = speed.key.phase == PHASE_DECODE ? MIN(speed.key.prompt_tokens, DEFAULT_PROMPT_TOKENS) : 0;
+    double deeper = mean_depth(speed) - depth;
+    return fmax(deeper - prompt, -deeper) <= NEAR_TOKENS + NEAR_SHARE * depth;
 }
 
 // `cells` differ in their depth alone.
 static struct found_speed speed_at_depth(const struct record *record, struct cell_list cells,
                                          struct speed_question question) {
     double depth = question.depth + question.tokens / 2.0;
-    const struct cell *below = NULL, *above = NULL;
+    struct phase_speed below = {0}, above = {0};
     FOR_EACH (cell, cells) {
         if (question_objection(record, *cell, question)) continue;
-        if (mean_depth(*cell) <= depth && (!below || mean_depth(*cell) > mean_depth(below))) below = *cell;
-        if (mean_depth(*cell) > depth && (!above || mean_depth(*cell) < mean_depth(above))) above = *cell;
+        struct phase_speed speed = cell_phase_speed(record, *cell, question.phase);
+        if (mean_depth(speed) <= depth && (!below.cell || mean_depth(speed) > mean_depth(below)))
+            below = speed;
+        if (mean_depth(speed) > depth && (!above.cell || mean_depth(speed) < mean_depth(above)))
+            above = speed;
     }
-    const struct cell *nearest =
-        !above || (below && depth - mean_depth(below) < mean_depth(above) - depth) ? below : above;
-    if (nearest && fabs(mean_depth(nearest) - depth) <= NEAR_TOKENS + NEAR_SHARE * depth)
-        return (struct found_speed){estimate_scaled(nearest->tok_s, 1), record, nearest,
+    bool is_below = !above.cell || (below.cell && depth - mean_depth(below) < mean_depth(above) - depth);
+    struct phase_speed nearest = is_below ? below : above;
+    if (nearest.cell && is_near(nearest, depth))
+        return (struct found_speed){estimate_scaled(nearest.tok_s, 1), record, nearest.cell,
                                     .doubt = doubt_about(record, nearest, question)};
-    if (!below || !above) return (struct found_speed){.tok_s = UNKNOWN_ESTIMATE};
+    if (!below.cell || !above.cell) return (struct found_speed){.tok_s = UNKNOWN_ESTIMATE};
     enum objection doubt = doubt_about(record, nearest, question);
-    if (!doubt) doubt = doubt_about(record, nearest == below ? above : below, question);
-    return (struct found_speed){interpolate(below, above, depth), record, nearest, .doubt = doubt};
+    if (!doubt) doubt = doubt_about(record, is_below ? above : below, question);
+    return (struct found_speed){interpolate(below, above, depth), record, nearest.cell, .doubt = doubt};
 }
 
 static bool same_settings(struct engine_settings one, struct engine_settings other) {

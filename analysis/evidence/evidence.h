@@ -40,6 +40,23 @@ enum objection machine_objection(const struct record *record, struct cpu_catalog
 // Each record's machine_name, made longer where machines that differ would share one.
 struct text_list machine_names(struct records records);
 
+// ---- Cells of requests
+
+// What the median user saw. A cell has an interval for its total alone, which these borrow.
+struct estimate requests_user_tok_s(const struct cell *cell);
+struct estimate requests_first_token_seconds(const struct cell *cell);
+
+// A cell's speed over all its sequences, and the plain test that it stands for.
+struct phase_speed {
+    const struct cell *cell;
+    struct cell_key key;
+    struct estimate tok_s;
+    enum objection objection; // to reading it so
+};
+
+// A cell of requests gives either phase. Any other is taken as it is, whatever `phase` asks.
+struct phase_speed cell_phase_speed(const struct record *record, const struct cell *cell, enum phase phase);
+
 // ---- The speed for a piece of work
 
 struct speed_question {
@@ -96,8 +113,8 @@ struct series_list {
     LIST_OF(const struct series *);
 };
 
-// Of the cells that are evidence, the newest first. `predictions` count as newer than `records`, and the
-// first of them as the newest.
+// Of the plain tests that are evidence, the newest first. `predictions` count as newer than `records`, and
+// the first of them as the newest.
 struct series_list series_of(struct records records, struct records predictions);
 
 enum series_trait { SAME_MACHINE, SAME_VENDOR, SAME_MODEL, SAME_WORKLOAD, SAME_ENGINE };

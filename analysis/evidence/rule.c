@@ -37,6 +37,7 @@ struct set_asides records_set_aside(struct records records) {
 bool cell_passes_ceiling(const struct cell *cell, const struct sized_model *sized,
                          const struct hardware *hardware) {
     struct cell_key key = cell->key;
+    if (key.phase == PHASE_REQUESTS) key.phase = PHASE_DECODE; // which alone would be faster
     struct point point = {key.phase, MAX(1, key.tokens), key.threads ? key.threads : hardware->cores,
                           key.depth, .parallel = MAX(1, key.parallel)};
     return cell_is_ok(cell) && cell->tok_s.low > hard_ceiling_at(sized, hardware, point, key.kv);
@@ -159,6 +160,14 @@ static bool machines_differ(const struct machine *one, const struct machine *oth
                SAME_MEMORY * (double)one->memory_bytes;
 }
 
+// Only its address tells one remote server from another, until the user names it.
+static const char *own_name(const struct record *record) {
+    FOR_EACH (contender, record->sweep.contenders)
+        if (contender->engine.server == SERVER_REMOTE && !*record->label && !*record->host)
+            return kept_text("remote server%s%s", *contender->engine.hash ? " " : "", contender->engine.hash);
+    return machine_name(record);
+}
+
 static const char *longer_name(const struct record *record) {
     const struct machine *machine = &record->machine;
     struct text_list parts = {0};
@@ -179,7 +188,7 @@ struct text_list machine_names(struct records records) {
     LIST(struct known) machines = {0};
     struct int_list places = {0};
     FOR_EACH (record, records) {
-        struct known machine = {machine_name(*record), *record, false};
+        struct known machine = {own_name(*record), *record, false};
         int place = 0;
         for (; place < machines.count; place++) {
             struct known *earlier = &machines.values[place];

@@ -49,7 +49,9 @@ static struct series *series_for(struct series_list *all, const struct record *r
 
 static void add_record(struct series_list *all, const struct record *record, const char *machine) {
     FOR_EACH (cell, record->sweep.cells) {
-        if (!cell_is_ok(cell) || cell->key.prefix || cell_objection(record, cell)) continue;
+        if (!cell_is_ok(cell) || cell->key.prefix || cell->key.phase == PHASE_REQUESTS ||
+            cell_objection(record, cell))
+            continue;
         struct series *series = series_for(all, record, machine, cell);
         int at = 0;
         while (at < series->cells.count &&

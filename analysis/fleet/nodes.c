@@ -59,20 +59,29 @@ static void add_cell(struct gathered_node *node, const struct record *record, co
     const char *routing = record->sweep.workload.routing;
     struct text_list title = {0};
     text_list_add(&title, "%s %s %d", contender->model.name, phase_names[cell->key.phase], cell->key.tokens);
-    if (cell->key.parallel > 1) text_list_add(&title, "parallel %d", cell->key.parallel);
+    bool is_of_requests = cell->key.phase == PHASE_REQUESTS;
+    if (is_of_requests)
+        text_list_add(&title, "prompt %d, users %d", cell->key.prompt_tokens, cell->key.parallel);
+    else if (cell->key.parallel > 1)
+        text_list_add(&title, "parallel %d", cell->key.parallel);
+    if (cell->key.rate) text_list_add(&title, "rate %g", cell->key.rate);
     if (cell->key.depth) text_list_add(&title, "depth %d", cell->key.depth);
     if (cell->key.prefix) text_list_add(&title, "prefix %d", cell->key.prefix);
     if (cell->key.smt.is_true) LIST_ADD(title, "SMT");
     if (!text_equals(cell->key.kv, "f16")) text_list_add(&title, "KV %s", cell->key.kv);
     if (!text_equals(routing, "model")) text_list_add(&title, "routing %s", routing);
     if (!text_equals(contender->label, OUR_ENGINE)) LIST_ADD(title, contender->label);
-    const char *what = text_list_join(title, ", "), *where = cores_text(record, cell->key.cores);
+    // At a set rate, every node that keeps up has the same total.
+    if (is_of_requests) LIST_ADD(title, cell->key.rate ? "each user" : "total");
+    struct estimate tok_s = cell->key.rate ? requests_user_tok_s(cell) : cell->tok_s;
+    const char *what = text_list_join(title, ", "),
+               *where = contender->engine.server ? "as served" : cores_text(record, cell->key.cores);
     enum objection objection = cell_objection(record, cell);
     if (objection) {
         set_aside_add(&node->of.set_aside, record, cell, objection);
         text_list_add(&node->doubted, "%s, %s", what, where);
     } else {
-        add_measure(node, what, where, IN_TOK_S, cell->tok_s.median, cell->tok_s.high);
+        add_measure(node, what, where, IN_TOK_S, tok_s.median, tok_s.high);
     }
 }
 

@@ -114,7 +114,8 @@ static bool add_cell(struct fit_inputs *inputs, const struct hardware *probed, c
     struct query query = {{key.phase, key.tokens, key.threads, key.depth, key.parallel,
                            .kv = MAX(KV_F16, name_index(key.kv, kv_type_names, KV_TYPE_COUNT))},
                           .batch = MAX(0, run->sweep.workload.batch)};
-    if (!cell_is_ok(cell) || cell->tok_s.source != SOURCE_MEASURED || key.prefix)
+    if (!cell_is_ok(cell) || cell->tok_s.source != SOURCE_MEASURED || key.prefix ||
+        key.phase == PHASE_REQUESTS)
         return FAIL(reason, STATUS_BAD_INPUT, "not a plain measured speed");
     if (cell_objection(run, cell))
         return FAIL(reason, STATUS_BAD_INPUT, "%s", objection_texts[cell_objection(run, cell)]);

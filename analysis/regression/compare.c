@@ -26,9 +26,11 @@ static void add_time(struct case_times *times, struct text_list *names, struct c
 static const char *cell_name(const struct record *record, const struct cell *cell) {
     struct cell_key key = cell->key;
     return kept_text(
-        "%s%s/t%d%s%s/%s-%d%s%s",
+        "%s%s/%st%d%s%s%s/%s-%d%s%s",
         record->sweep.contenders.count > 1 ? kept_text("%s/", cell_contender(record, cell)->label) : "",
-        phase_names[key.phase], key.tokens, key.parallel > 1 ? kept_text("x%d", key.parallel) : "",
+        phase_names[key.phase], key.prompt_tokens ? kept_text("p%d-", key.prompt_tokens) : "", key.tokens,
+        key.parallel > 1 ? kept_text("x%d", key.parallel) : "",
+        key.rate ? kept_text("/rate-%g", key.rate) : "",
         key.threads ? kept_text("/%d-threads%s", key.threads, key.smt.is_true ? "-smt" : "") : "",
         key.prefix ? "prefix" : "depth", key.depth, *key.kv ? "/" : "", key.kv);
 }
@@ -45,10 +47,30 @@ static struct case_time cell_time(const struct record *record, const struct cell
     return time;
 }
 
+// One of them can gain at another's cost, so each is a case. At a set rate, the total is the schedule's.
+static void add_request_times(struct case_times *times, struct text_list *names, const struct cell *cell,
+                              struct case_time total) {
+    struct case_time first = total, each = total;
+    first.name = kept_text("%s/first-token", total.name);
+    first.per = PER_CALL;
+    first.seconds = requests_first_token_seconds(cell);
+    each.name = kept_text("%s/each-user", total.name);
+    each.seconds = estimate_inverse(requests_user_tok_s(cell));
+    total.name = kept_text("%s/total", total.name);
+    add_time(times, names, first);
+    if (cell->key.tokens > 1) add_time(times, names, each);
+    if (!cell->key.rate) add_time(times, names, total);
+}
+
 struct case_times record_times(const struct record *record) {
     struct case_times times = {0};
     struct text_list names = {0};
-    FOR_EACH (cell, record->sweep.cells) add_time(&times, &names, cell_time(record, cell));
+    FOR_EACH (cell, record->sweep.cells) {
+        if (cell->key.phase == PHASE_REQUESTS)
+            add_request_times(&times, &names, cell, cell_time(record, cell));
+        else
+            add_time(&times, &names, cell_time(record, cell));
+    }
     if (!record->cases) return times;
     FOR_EACH (result, record->cases->results)
         if (result->verdict != CASE_BASE_ONLY)

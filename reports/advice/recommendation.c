@@ -42,6 +42,8 @@ static void explain_speed(struct speed *speed) {
                       speed->cores);
     if (speed->ran_slower_isa)
         text_list_add(&said, "it ran the %s kernels, and this CPU has faster ones", engine->isa);
+    if (engine->server == SERVER_REMOTE)
+        LIST_ADD(said, "it is a remote server's, whose CPU, GPU and other users could not be seen");
     if (speed->had_other_load) LIST_ADD(said, "other programs were busy when its run began (other_load)");
     if (!engine_is_ours(engine) && speed->doubt != OBJECTION_SLOW_BUILD)
         FOR_EACH (warning, engine->warnings) {

@@ -8,6 +8,9 @@
 // point, and over depth, threads and sequences. Engines are kept apart.
 void side_by_side_section(struct page *page, struct records records);
 
+// A table for each load of requests that several records share.
+void requests_side_by_side_section(struct page *page, struct records records);
+
 // Large MoE models against small dense ones: as predicted in the advice, and as measured on any one machine.
 void model_sizes_section(struct page *page, struct records records);
 

@@ -15,10 +15,13 @@
     EACH(SKEWED_ROUTING, "skewed_routing", "the routing was skewed on purpose") \
     EACH(SLOW_BUILD, "slow_build", "the engine was built without instructions that this CPU has") \
     EACH(OTHER_PROMPT, "other_prompt", "prefill was measured with another prompt length") \
+    EACH(WITH_PROMPTS, "with_prompts", "the answers' time includes the prompts'; with 1 among --users, a run tells them apart") \
     EACH(OTHER_MODEL, "other_model", "it is of another model or quantisation") \
     EACH(OTHER_ENGINE, "other_engine", "it is of another engine") \
     EACH(OTHER_KV, "other_kv", "its type of KV cache is another, or is not known") \
     EACH(OTHER_TEST, "other_test", "it is of another depth or number of sequences") \
+    EACH(SET_RATE, "set_rate", "the requests came at a set --rate, so the total is not what the machine can do") \
+    EACH(CACHE_MISSED, "cache_missed", "the server computed the cached tokens again") \
     EACH(SUPERSEDED, "superseded", "another run of this machine repeats it later, or has a faster setting")
 #define OBJECTION_NAME(id, name, text) [OBJECTION_##id] = (name),
 #define OBJECTION_TEXT(id, name, text) [OBJECTION_##id] = (text),
