@@ -102,6 +102,8 @@ static void add_usage(pid_t process, struct process_usage *usage) {
     usage->child_seconds +=
         seconds_on(clock) +
         (double)(fields[ENDED_USER_TICKS] + fields[ENDED_SYSTEM_TICKS]) / (double)sysconf(_SC_CLK_TCK);
+    read_about(process, "schedstat", text, sizeof text); // nanoseconds running, then queued
+    usage->child_queued_seconds += 1e-9 * strtod(text + strcspn(text, " "), NULL);
 }
 
 struct process_usage process_usage(pid_t child) {

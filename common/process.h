@@ -41,6 +41,7 @@ void process_output_free(struct process_output *output);
 // The totals of this process, and of a running `child` (or 0) with its descendants.
 struct process_usage {
     double seconds, child_seconds; // of CPU time
+    double child_queued_seconds;   // that their first threads have waited for a CPU
     long major_faults;
     bool is_stopped; // one of the child's is, by a signal
 };

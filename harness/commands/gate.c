@@ -30,8 +30,12 @@ static bool read_options(int argc, char **argv, struct gate_command_options *opt
         {"model", 'm', "MODEL", "For the whole-model cases (default: 4 layers of granite-3.1-1b-a400m:q4_k_m)", parse_model, .destination = &gate->model},
         layers_option(&gate->layers),
         {"threads", 't', "N", "For the whole-model cases (default: one for each core, up to 8)", parse_int, &gate->threads, .least = 1, .most = MAX_THREADS},
+        {"depth", 'd', "LIST", "For a llama-bench: tokens already in the context (default 0)", parse_int_list, &gate->lists.depths, .most = MAX_TOKENS, .aliases = {"n-depth"}},
+        {"n-prompt", 'p', "LIST", "For a llama-bench: tokens to prefill, or 0 for none (default 256; 512 with -d)", parse_int_list, &gate->lists.prompt_tokens, .most = MAX_TOKENS},
+        {"n-gen", 'n', "LIST", "For a llama-bench: tokens to decode, or 0 for none (default 32)", parse_int_list, &gate->lists.new_tokens, .most = MAX_TOKENS},
+        {"parallel", 0, "LIST", "For a llama-bench: sequences decoded together (default 1)", parse_int_list, &gate->lists.parallel, .least = 1, .most = MAX_SEQUENCES},
         isa_option(&gate->isa),
-        {"timeout", 0, "SECONDS", "A build that is silent for this long has hung (default 30; 600 with -m or --layers)", parse_real, &gate->timeout_seconds, .least = 1, .most = MAX_SECONDS},
+        {"timeout", 0, "SECONDS", "A build that is silent for this long has hung (default 30; 600 with another model or workload)", parse_real, &gate->timeout_seconds, .least = 1, .most = MAX_SECONDS},
         {"ignore-outputs", 0, NULL, "Let the head's results differ from the base's, for a change that is meant to", parse_flag, .destination = &gate->ignores_outputs},
         {"bisect", 0, NULL, "Exit with 125 where there is no verdict, so that `git bisect run` skips the commit", parse_flag, .destination = &options->bisects},
         {"seed", 0, "N", "For the order of the samples (default: a new one)", parse_int, &gate->seed, .least = 1, .most = INT32_MAX},
@@ -48,7 +52,8 @@ static bool read_options(int argc, char **argv, struct gate_command_options *opt
         .examples =
             "  moebench gate --base old/moebench --head build/moebench\n"
             "  moebench gate --base old/moebench --head build/moebench --cases 'attention/*' --markdown gate.md\n"
-            "  moebench gate --base old/llama-bench --head new/llama-bench --head-flags '-fa 0'",
+            "  moebench gate --base old/llama-bench --head new/llama-bench --head-flags '-fa 0'\n"
+            "  moebench gate --base old/llama-bench --head new/llama-bench -d 16k -p 0 --budget 1800",
         .rows = rows,
     };
     if (!options_parse(argc, argv, &usage, error)) return false;

@@ -11,7 +11,7 @@ static const double STARTING_SECONDS = 60, LOADED_BYTES_PER_SECOND = 1e7;
 static const double READ_BYTES_PER_SECOND = 1e8, THREAD_OPERATIONS_PER_SECOND = 2e8;
 
 static const double CLEAR_GAIN = 1.03; // below it, the usual setting stays
-enum { MOST_TRIAL_ROUNDS = 3, TRIAL_NEW_TOKENS = 16 };
+enum { MOST_TRIAL_ROUNDS = 3, TRIAL_NEW_TOKENS = 16, BATCHED_TRIES = 5 };
 
 static double timeout_for(const struct measurement *measurement) {
     const struct runner *runner = measurement->runner;
@@ -86,6 +86,29 @@ static double timed_seconds(struct bench_rows rows, enum bench_tool tool, struct
     return seconds;
 }
 
+// llama-batched-bench exits without waiting for its logger, and with a small model may lose every row.
+static bool run_until_rows(const char *const *arguments, enum bench_tool tool,
+                           struct measurement *measurement, struct tool_run *run) {
+    const struct placed_point *at = measurement->at;
+    struct error unread = {0};
+    for (int tries = tool == TOOL_BATCHED ? BATCHED_TRIES : 1; tries > 0; tries--) {
+        struct process_output output;
+        *run = (struct tool_run){0};
+        struct watch watch =
+            watch_start(THIS_MACHINE, measurement->runner->plan->topology, &at->placement, NULL);
+        bool ran = run_in_place(arguments, measurement, &watch, &output);
+        bool is_read =
+            ran && bench_output_parse(kept_text("%s\n%s", output.out, tool == TOOL_BENCH ? "" : output.err),
+                                      &run->rows, &unread);
+        run->disturbances =
+            watch_stop_process(&watch, is_read ? timed_seconds(run->rows, tool, at->point) : 0);
+        process_output_free(&output);
+        if (is_read || !ran) return is_read;
+    }
+    measurement->error = unread;
+    return false;
+}
+
 static bool run_tool(struct llama_bench *bench, const char *model_path, struct measurement *measurement,
                      struct tool_run *run) {
     const struct placed_point *at = measurement->at;
@@ -99,14 +122,7 @@ static bool run_tool(struct llama_bench *bench, const char *model_path, struct m
     for (const char *word; (word = strtok_r(rest, " ", &rest));) LIST_ADD(words, word);
     LIST_ADD(words, NULL);
 
-    struct process_output output;
-    *run = (struct tool_run){0};
-    struct watch watch = watch_start(THIS_MACHINE, measurement->runner->plan->topology, &at->placement, NULL);
-    bool ran = run_in_place(words.values, measurement, &watch, &output) &&
-               bench_output_parse(kept_text("%s\n%s", output.out, tool == TOOL_BENCH ? "" : output.err),
-                                  &run->rows, &measurement->error);
-    run->disturbances = watch_stop_process(&watch, ran ? timed_seconds(run->rows, tool, at->point) : 0);
-    process_output_free(&output);
+    bool ran = run_until_rows(words.values, tool, measurement, run);
     if (log) unlink(log);
     if (!ran) measurement->error.status = STATUS_FAILED;
     return ran;
@@ -121,7 +137,8 @@ static bool take_from_sweep(struct llama_bench *bench, struct bench_file *file,
     struct last_sweep *sweep = &file->sweep;
     bool is_same = text_equals(sweep->command, measurement->cell.command) && sweep->smt == point.smt;
     bool needs_retake = is_same && sweep->run.disturbances && !sweep->is_retake;
-    if (!is_same || needs_retake || sweep->taken[point.phase] == SWEEP_SAMPLES) {
+    if (!is_same || needs_retake || sweep->taken[point.phase] == SWEEP_SAMPLES ||
+        bench->workload->shares_no_process) {
         if (!run_tool(bench, file->path, measurement, run)) return false;
         *sweep = (struct last_sweep){measurement->cell.command, point.smt, needs_retake, .run = *run};
     }
@@ -213,25 +230,23 @@ bool llama_bench_time(struct llama_bench *bench, struct bench_file *file, struct
 
 // ---- The race of the flag that matters most
 
-// Each setting's least time. A disturbance only slows a sample, so the least is the truest.
+// Each setting's least time, since a disturbance only slows a sample. The race is over once both have had an
+// undisturbed one; otherwise the next cell runs it again.
 static bool run_trial(struct llama_bench *bench, struct bench_file *file, struct measurement *trial,
                       struct race *race, double seconds[SETTING_COUNT]) {
     double end = clock_seconds() + bench->workload->cell_seconds;
-    bool is_doubtful = true;
-    for (int round = 0; round < MOST_TRIAL_ROUNDS && is_doubtful; round++) {
-        unsigned disturbances = 0;
+    bool was_quiet[SETTING_COUNT] = {false};
+    for (int round = 0; round < MOST_TRIAL_ROUNDS && (!race->is_over || clock_seconds() < end); round++) {
         int failures = 0;
         for (int turn = 0; turn < SETTING_COUNT; turn++) {
-            struct sample sample = {0};
+            struct sample sample = {INFINITY, .disturbances = 0};
             race->setting = round % 2 ? SETTING_COUNT - 1 - turn : turn;
-            if (llama_bench_time(bench, file, trial, &sample))
-                seconds[race->setting] = fmin(seconds[race->setting], sample.seconds);
-            else
-                failures++;
-            disturbances |= sample.disturbances;
+            failures += !llama_bench_time(bench, file, trial, &sample);
+            seconds[race->setting] = fmin(seconds[race->setting], sample.seconds);
+            was_quiet[race->setting] |= !sample.disturbances;
         }
+        race->is_over = failures < SETTING_COUNT && was_quiet[SETTING_USUAL] && was_quiet[SETTING_OTHER];
         if (failures) return failures < SETTING_COUNT;
-        is_doubtful = clock_seconds() < end || (disturbances && round == 0);
     }
     return true;
 }
@@ -257,7 +272,7 @@ static bool run_race(struct llama_bench *bench, struct bench_file *file, struct 
     race->outcome = (struct raced_flags){llama_bench_raced_flag(bench, race->setting),
                                          llama_bench_raced_flag(bench, !race->setting),
                                          isfinite(speedup) ? speedup : NAN};
-    return race->is_over = true;
+    return true;
 }
 
 bool llama_bench_race(struct llama_bench *bench, struct bench_file *file, struct measurement *measurement) {
@@ -265,6 +280,6 @@ bool llama_bench_race(struct llama_bench *bench, struct bench_file *file, struct
     struct race *race = &bench->races[race_index(point)];
     if (!bench->workload->races_flags || !llama_bench_may_race(bench, point)) return true;
     if (!race->is_over && !run_race(bench, file, measurement, race)) return false;
-    if (race->outcome.used) measurement->cell.raced_flags = race->outcome;
+    if (race->is_over && race->outcome.used) measurement->cell.raced_flags = race->outcome;
     return true;
 }

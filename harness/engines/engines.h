@@ -15,6 +15,7 @@ struct workload {
     double cell_seconds, latency_ms;
     double ttft_ms, rate; // of requests: the target for the first token, and how many are due a second, or 0
     double timeout_seconds;   // for one process of an external engine; 0 allows for its work
+    bool shares_no_process;   // between samples, however long it takes to fill a context
     bool races_flags;         // an external engine's, to run it at its best
     double run_noise_percent; // between runs; it widens every interval
     enum placement_policy placement;

@@ -13,9 +13,9 @@ static const double HARMLESS_SHARE = 0.05, HARMLESS_SHARE_PER_CPU = 5e-4;
 static const double WAKING_SECONDS = 1e-3;
 
 // /proc/stat counts in ticks, and the CPUs' errors are independent. Another process is therefore judged over
-// half a second at least, and only if it computed at all.
+// half a second at least, and only if it computed, or waited for a CPU, for some ticks.
 static const double TICK_SECONDS = 0.01, TICKS_OF_ERROR = 1.5;
-static const double LEAST_WINDOW_SECONDS = 0.5, LEAST_OWN_SECONDS = 0.05;
+static const double LEAST_WINDOW_SECONDS = 0.5, LEAST_OWN_SECONDS = 0.05, LEAST_STARVED_SECONDS = 0.25;
 
 static const double HUNG_SECONDS = 20, IDLE_CPUS = 0.5;
 enum { LEAST_ROW_BYTES = 16 }; // less is a closing bracket, which follows the engine's slow exit
@@ -104,7 +104,8 @@ static unsigned disturbances(const struct watch *watch, const struct reading *fr
     double queued = to->queued_seconds - from->queued_seconds - WAKING_SECONDS;
     double harmless = (HARMLESS_SHARE + HARMLESS_SHARE_PER_CPU * watch->cpu_count) * seconds;
     unsigned stopped = (to->stops > from->stops) << FLAG_STOPPED;
-    if (!watch->team && child_seconds < LEAST_OWN_SECONDS) return stopped;
+    bool is_starved = to->own.child_queued_seconds - from->own.child_queued_seconds > LEAST_STARVED_SECONDS;
+    if (!watch->team && child_seconds < LEAST_OWN_SECONDS && !is_starved) return stopped;
     return stopped | (fmax(others, queued) > harmless) << FLAG_CONTENDED |
            (stolen > HARMLESS_SHARE * seconds) << FLAG_STOLEN |
            (to->throttled_periods > from->throttled_periods) << FLAG_THROTTLED |

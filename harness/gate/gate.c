@@ -205,12 +205,14 @@ static void plan_sides(struct gate *gate) {
                        ? options->threads
                        : MIN(limits_usable_cpus(&limits, gate->topology->core_count), MOST_DEFAULT_THREADS),
         .layers = options->layers || options->model ? options->layers : GATE_LAYERS,
-        .memory_bytes = (int64_t)(limits.budget_bytes / SIDE_COUNT)};
+        .memory_bytes = (int64_t)(limits.budget_bytes / SIDE_COUNT),
+        .lists = options->lists};
     gate->body->workload =
         (struct case_workload){start.threads, start.layers, .model = without_paths(start.model)};
-    double timeout = options->timeout_seconds            ? options->timeout_seconds
-                     : options->model || options->layers ? OWN_MODEL_TIMEOUT_SECONDS
-                                                         : TIMEOUT_SECONDS;
+    double timeout = options->timeout_seconds ? options->timeout_seconds
+                     : options->model || options->layers || gate_has_lists(options)
+                         ? OWN_MODEL_TIMEOUT_SECONDS
+                         : TIMEOUT_SECONDS;
     for (int side = 0; side < SIDE_COUNT; side++)
         gate->sides[side] = (struct side){options->programs[side], options->flags[side], start, timeout,
                                           .facts = &gate->body->sides[side]};
@@ -228,6 +230,10 @@ static bool open_sides(struct gate *gate, struct error *error) {
         return FAIL(
             error, STATUS_BAD_INPUT,
             "one side is a llama-bench and the other a moebench; `moebench run --engine` compares those");
+    if (!gate->sides[BASE].is_llama_bench && gate_has_lists(gate->options))
+        return FAIL(
+            error, STATUS_BAD_INPUT,
+            "-d, -p, -n and --parallel are for builds of llama-bench; --cases chooses among moebench's");
     return !gate->sides[BASE].is_llama_bench || text_is_empty(gate->options->isa) ||
            FAIL(error, STATUS_BAD_INPUT,
                 "--isa is for builds of moebench: a llama-bench has its own kernels");

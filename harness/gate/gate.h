@@ -10,9 +10,16 @@ struct gate_options {
     int layers, threads, seed;
     double budget_seconds, timeout_seconds, model_resolution_percent;
     double margin_percent, resolution_percent;
+    struct sweep_lists lists;  // of -d, -p, -n and --parallel, which are for a llama-bench
     struct text_list patterns; // of case names
     bool takes_all, ignores_outputs;
 };
+
+static inline bool gate_has_lists(const struct gate_options *options) {
+    const struct sweep_lists *lists = &options->lists;
+    return lists->depths.count || lists->prompt_tokens.count || lists->new_tokens.count ||
+           lists->parallel.count;
+}
 
 // Adds the machine, the sides and the cases to the record. A head that fails is a verdict, and no error.
 bool gate_run(const struct gate_options *options, struct record *record, struct error *error);

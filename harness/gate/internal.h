@@ -24,6 +24,7 @@ struct worker_request {
     const char *model, *isa, *llama_bench, *flags;
     int threads, layers;
     int64_t memory_bytes;
+    struct sweep_lists lists; // for a llama-bench; an empty one takes its default
 
     // To open a case.
     const char *name;

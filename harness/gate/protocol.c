@@ -10,7 +10,11 @@ SCHEMA_AS(start_request, worker_request, (),
     FIELD(worker_request, memory_bytes, REQUIRED, .most = 0x1p63),
     FIELD(worker_request, isa, OPTIONAL),
     FIELD(worker_request, llama_bench, OPTIONAL),
-    FIELD(worker_request, flags, OPTIONAL));
+    FIELD(worker_request, flags, OPTIONAL),
+    FIELD_VALUES(worker_request, lists.depths, OPTIONAL),
+    FIELD_VALUES(worker_request, lists.prompt_tokens, OPTIONAL),
+    FIELD_VALUES(worker_request, lists.new_tokens, OPTIONAL),
+    FIELD_VALUES(worker_request, lists.parallel, OPTIONAL));
 
 SCHEMA_AS(case_request, worker_request, (),
     FIELD(worker_request, name, OPTIONAL, .key = "case"),

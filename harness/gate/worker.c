@@ -13,6 +13,7 @@ static const double KERNEL_SAMPLE_SECONDS = 3e-4, KERNEL_SLICE_SECONDS = 1e-5;
 // Between two builds' outputs. The AVX2 and the AVX-512 kernels differ by up to 3e-3 in attention's median
 // row, and by 1e-3 in the default model's logits. Another model gets the oracle's widest tolerance.
 static const double KERNEL_TOLERANCE = 1e-2, DEFAULT_MODEL_TOLERANCE = 5e-3, MODEL_TOLERANCE = 2.5e-2;
+static const double SHARE_OF_DROPPED_EXPERT = 0.75; // no model's tolerance is above this much of one's effect
 
 // Our engine's samples are as short as is realistic, so that a pair meets the same machine. A llama-bench
 // starts afresh for each, which a longer one repays.
@@ -31,7 +32,7 @@ struct gate_worker {
     struct team *kernel_team; // while a kernel's case is open
 
     struct workload workload;
-    struct run_plan plan; // a point for each phase
+    struct run_plan plan; // a point for each whole-model case
     struct runners runners;
     struct placed_point at;
     struct measurement measurement;
@@ -62,20 +63,36 @@ static int copy_program(struct dl_phdr_info *program, size_t size, void *unused)
 
 bool code_make_private(void) { return dl_iterate_phdr(copy_program, NULL) > 0; }
 
+static void complete(struct int_list *list, int fallback) {
+    if (!list->count) LIST_ADD(*list, fallback);
+}
+
+// At depth, ik_llama.cpp's tools prefill whole batches alone.
+static struct sweep_lists lists_for(const struct worker_request *start) {
+    const int *tokens = *start->llama_bench ? external_tokens : native_tokens;
+    struct sweep_lists lists = *start->llama_bench ? start->lists : (struct sweep_lists){0};
+    complete(&lists.prompt_tokens, int_list_max(lists.depths) ? DEFAULT_BATCH : tokens[PHASE_PREFILL]);
+    complete(&lists.new_tokens, tokens[PHASE_DECODE]);
+    complete(&lists.depths, 0);
+    complete(&lists.parallel, 1);
+    complete(&lists.threads, start->threads);
+    complete(&lists.smt, false);
+    LIST_ADD(lists.kv, kv_type_names[KV_F16]);
+    return lists;
+}
+
 // Reads the model's header and describes the engine.
 static bool plan_model(struct gate_worker *self, struct error *error) {
     const struct worker_request *start = &self->start;
-    const int *tokens = *start->llama_bench ? external_tokens : native_tokens;
-    self->workload = (struct workload){.batch = DEFAULT_BATCH,
+    self->workload = (struct workload){lists_for(start),
+                                       .shares_no_process = true,
+                                       .batch = DEFAULT_BATCH,
                                        .layers = start->layers,
                                        .seed = 1,
                                        .isa = *start->isa ? start->isa : NULL,
                                        .routing = "model"};
-    LIST_ADD(self->workload.lists.prompt_tokens, tokens[PHASE_PREFILL]);
-    LIST_ADD(self->workload.lists.new_tokens, tokens[PHASE_DECODE]);
     self->plan = (struct run_plan){self->topology, .threads = start->threads};
-    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
-        LIST_ADD(self->plan.points, {phase, tokens[phase], start->threads, .parallel = 1});
+    if (!points_of(&self->workload.lists, &self->plan.points, error)) return false;
     struct runner_options options = {0};
     LIST_ADD(options.models, start->model);
     if (*start->llama_bench)
@@ -91,11 +108,15 @@ static bool plan_model(struct gate_worker *self, struct error *error) {
            FAIL(error, STATUS_UNABLE, "the model does not fit in memory: cut it short with --layers");
 }
 
-// Such as "decode/granite-3.1-1b-a400m:q4_k_m/4-layers/t1".
+// Such as "decode/granite-3.1-1b-a400m:q4_k_m/4-layers/t1", with "/n64", "/d4096" or "/x8" where the new
+// tokens, the depth or the sequences are not the default.
 static const char *model_case_name(const struct gate_worker *self, struct point point) {
-    return kept_text("%s/%s/%d-layers/t%d", phase_names[point.phase], basename(self->start.model),
-                     self->runners.values->model->hparams.layers,
-                     point.phase == PHASE_PREFILL ? point.tokens : 1);
+    bool is_decode = point.phase == PHASE_DECODE;
+    return kept_text("%s/%s/%d-layers/t%d%s%s%s", phase_names[point.phase], basename(self->start.model),
+                     self->runners.values->model->hparams.layers, is_decode ? 1 : point.tokens,
+                     is_decode && self->start.lists.new_tokens.count ? kept_text("/n%d", point.tokens) : "",
+                     point.depth ? kept_text("/d%d", point.depth) : "",
+                     point.parallel > 1 ? kept_text("/x%d", point.parallel) : "");
 }
 
 static bool start(struct gate_worker *self, struct worker_request request, struct worker_reply *reply,
@@ -142,6 +163,21 @@ static void add_logits(const struct measurement *measurement, struct output_rows
     }
 }
 
+// How far the logits move if each token loses its last expert. The deeper the model and the more experts it
+// uses, the less that is, so no fixed tolerance would catch it.
+static double effect_of_an_expert(const struct measurement *measurement, struct output_rows sound) {
+    struct hparams *hparams = &measurement->runner->model->hparams, whole = *hparams;
+    if (!routed_layers(hparams)) return INFINITY;
+    // The others keep about the weights that they had.
+    if (hparams->renormalises || hparams->gating == GATING_SOFTMAX_OF_CHOSEN || whole.experts_used == 1)
+        hparams->expert_scale *= 1 - 1.0f / (float)whole.experts_used;
+    hparams->experts_used = MAX(whole.experts_used - 1, 1);
+    struct output_rows faulty = {0};
+    add_logits(measurement, &faulty);
+    *hparams = whole;
+    return output_rows_distance(faulty, sound);
+}
+
 // A team lives for one request alone: its idle threads would spin on the cores that the other build needs.
 static bool begin_turn(struct gate_worker *self) {
     self->at.team = team_create(self->topology, &self->at.placement, &self->measurement.error);
@@ -155,8 +191,8 @@ static bool end_turn(struct gate_worker *self, bool done, struct error *error) {
     return done;
 }
 
-// Loads the model the first time, and warms up.
-static bool open_model(struct gate_worker *self, struct point point, struct output_rows *outputs,
+// Loads the model the first time, and warms up. `checked` is NULL where no logits are wanted.
+static bool open_model(struct gate_worker *self, struct point point, struct worker_reply *checked,
                        struct error *error) {
     struct measurement *measurement = &self->measurement;
     struct runner *runner = measurement->runner;
@@ -164,7 +200,11 @@ static bool open_model(struct gate_worker *self, struct point point, struct outp
     if (!begin_turn(self)) return end_turn(self, false, error);
     self->is_loaded = self->is_loaded || runner->engine->load(runner, self->at.team, &measurement->error);
     self->has_open_model = self->is_loaded && runner->engine->begin(measurement);
-    if (self->has_open_model && outputs && measurement->context) add_logits(measurement, outputs);
+    if (self->has_open_model && checked && measurement->context) {
+        add_logits(measurement, &checked->outputs);
+        checked->tolerance = fmin(checked->tolerance, SHARE_OF_DROPPED_EXPERT *
+                                                          effect_of_an_expert(measurement, checked->outputs));
+    }
     return end_turn(self, self->has_open_model, error);
 }
 
@@ -191,7 +231,7 @@ static bool open_case(struct gate_worker *self, struct worker_request request, s
     if (kernel) return open_kernel(self, kernel, outputs, error);
     FOR_EACH (point, self->plan.points)
         if (text_equals(request.name, model_case_name(self, *point)))
-            return open_model(self, *point, outputs, error);
+            return open_model(self, *point, request.check ? reply : NULL, error);
     return FAIL(error, STATUS_BAD_INPUT, "no case is named '%s'", request.name);
 }
 
@@ -206,7 +246,7 @@ static bool sample_case(struct gate_worker *self, struct worker_reply *reply, st
     if (!end_turn(self, begin_turn(self) && self->runners.values->engine->sample(&self->measurement, &sample),
                   error))
         return false;
-    reply->seconds = sample.seconds / self->at.point.tokens;
+    reply->seconds = sample.seconds / self->at.point.tokens / self->at.point.parallel;
     for (int kind = 0; kind < OPERATOR_COUNT; kind++)
         reply->operators[kind] = sample.work.operators[kind].seconds / self->at.point.tokens;
     reply->commit = self->measurement.cell.engine_commit;

@@ -193,6 +193,9 @@ static void each_phase_runs_with_the_setting_that_wins_its_race(void **state) {
     scratch_text("calls", "");
     assert_succeeded(DECODE(bench, "--engine-flags", "--repack 0"));
     assert_null(strstr(calls(), "--repack 1"));
+
+    bench = fake_bench("--n-prompt --repack", kept_text("kill -CONT $PPID; %s", STEADY));
+    assert_null(strstr(DECODE(bench, "--counters", "off").out, "short trial"));
 }
 
 static void the_batched_tool_gets_the_flags_of_its_own_help(void **state) {
@@ -200,8 +203,10 @@ static void the_batched_tool_gets_the_flags_of_its_own_help(void **state) {
     static const char *const cases[][2] = {{"-lm, --load-mode", " -c 768 -lm none -npp"},
                                            {"--mmap, --no-mmap", " -c 768 --no-mmap -npp"}};
     for (int index = 0; index < COUNT_OF(cases); index++) {
-        const char *tool = fake_bench(cases[index][0], "echo '| PP | TG | B | S_PP t/s | S_TG t/s |'\n"
-                                                       "echo '| 1 | 6 | 3 | 90 | 33 |'");
+        const char *tool =
+            fake_bench(cases[index][0], "echo '| PP | TG | B | S_PP t/s | S_TG t/s |'\n"
+                                        "rmdir \"$0.loses-rows\" || echo '| 1 | 6 | 3 | 90 | 33 |'");
+        assert_int_equal(mkdir(scratch_path("llama-batched-bench.loses-rows"), 0700), 0);
         assert_int_equal(rename(tool, scratch_path("llama-batched-bench")), 0);
         json_t *record = outcome_json(DECODE(fake_bench(LLAMA_HELP, STEADY), "--parallel", "3", "--json"));
         assert_contains(calls(), cases[index][1]);
@@ -233,6 +238,22 @@ static void an_engines_pages_are_interleaved_over_several_nodes(void **state) {
     json_decref(given);
 }
 
+static void a_file_that_our_engine_cannot_run_is_timed_and_not_counted(void **state) {
+    (void)state;
+    size_t size = 0;
+    const char *original = file_contents(tiny_model_file(), &size);
+    char *bytes = keep_copy(original, size);
+    for (char *name; (name = memmem(bytes, 4096, "qwen3moe", 8));) name[4] = '9';
+    const char *path = scratch_binary("future.gguf", bytes, size), *bench = fake_bench(LLAMA_HELP, STEADY);
+    json_t *record =
+        outcome_json(MOEBENCH("run", "-m", path, "-t", "1", "-r", "1", "--engine", bench, "--json"));
+    assert_near(field_number(cell_at(record, 1), "tok_s.median"), 50, 1e-9);
+    assert_string_equal(field_text(cell_at(record, 1), "work.source"), "unavailable");
+    assert_string_equal(field_text(cell_at(record, 1), "diagnosis"), "");
+    json_decref(record);
+    assert_refused(MOEBENCH("run", "-m", path), STATUS_BAD_INPUT, "qwen9moe");
+}
+
 static void a_build_without_the_cpus_instructions_is_found_out(void **state) {
     (void)state;
     enum { REPEATS = 20 };
@@ -249,20 +270,34 @@ static void a_build_without_the_cpus_instructions_is_found_out(void **state) {
     assert_null(missing_instructions_warning(path, "avx2 amx_int8", "amx_int8", &lacks_some));
 }
 
+// A simulated machine has no CPU that other load could disturb, so no sample is taken again.
+static int simulate(void **state) {
+    (void)state;
+    return setenv("HWLOC_SYNTHETIC", "pack:1 l3:1(size=1048576) core:1 pu:1", 1);
+}
+
+static int stop_simulating(void **state) {
+    (void)state;
+    return unsetenv("HWLOC_SYNTHETIC");
+}
+
+#define UNDISTURBED(test) cmocka_unit_test_setup_teardown(test, simulate, stop_simulating)
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_external_engine_runs_the_same_cells_on_the_same_cpus),
         cmocka_unit_test(ik_gets_its_own_flags),
-        cmocka_unit_test(one_deep_sweep_serves_three_samples_of_both_phases),
+        UNDISTURBED(one_deep_sweep_serves_three_samples_of_both_phases),
         cmocka_unit_test(a_model_that_is_too_large_is_extrapolated),
         cmocka_unit_test(a_broken_engine_fails_the_cell_with_its_words),
-        cmocka_unit_test(a_row_of_another_test_fails_the_cell),
-        cmocka_unit_test(a_gpu_or_fewer_experts_is_recorded_and_gets_no_diagnosis),
-        cmocka_unit_test(a_cell_that_is_stopped_every_time_is_flagged_and_gets_no_diagnosis),
+        UNDISTURBED(a_row_of_another_test_fails_the_cell),
+        UNDISTURBED(a_gpu_or_fewer_experts_is_recorded_and_gets_no_diagnosis),
+        UNDISTURBED(a_cell_that_is_stopped_every_time_is_flagged_and_gets_no_diagnosis),
         cmocka_unit_test(an_engine_that_hangs_or_floods_is_stopped),
-        cmocka_unit_test(each_phase_runs_with_the_setting_that_wins_its_race),
-        cmocka_unit_test(the_batched_tool_gets_the_flags_of_its_own_help),
+        UNDISTURBED(each_phase_runs_with_the_setting_that_wins_its_race),
+        UNDISTURBED(the_batched_tool_gets_the_flags_of_its_own_help),
         cmocka_unit_test(an_engines_pages_are_interleaved_over_several_nodes),
+        cmocka_unit_test(a_file_that_our_engine_cannot_run_is_timed_and_not_counted),
         cmocka_unit_test(a_build_without_the_cpus_instructions_is_found_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

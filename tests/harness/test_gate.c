@@ -153,6 +153,50 @@ static void each_llama_bench_gets_its_own_flags(void **state) {
                    "one side is a llama-bench");
 }
 
+static void a_slowdown_at_depth_alone_is_gated(void **state) {
+    (void)state;
+    const char *peer =
+        script("llama-bench", "case $* in --help) echo ' --n-prompt -fa, '; exit;; gate*) exit 1;;\n"
+                              "*'-p 0 -n 7 -d 900 '*'-fa 0') speed=25;; *) speed=50;; esac\n"
+                              "echo '[{\"avg_ts\": 1, \"samples_ts\": ['$speed']}]'");
+    script("llama-batched-bench", "echo '| PP | TG | B | S_PP t/s | S_TG t/s |'\n"
+                                  "case $* in *'-npp 1 '*) depth=1;; *) depth=900;; esac\n"
+                                  "echo \"| $depth | 7 | 4 | 90 | 80 |\"");
+    json_t *record = record_of(GATE(peer, peer, "--head-flags", "-fa 0", "-m", tiny_model(), "-t", "1", "-p",
+                                    "0", "-n", "7", "-d", "0,900", "--parallel", "1,4"),
+                               1);
+    assert_int_equal(json_array_size(field_at(record, "cases")), 4);
+    for (int index = 0; index < 4; index++) {
+        const char *name = field_text(case_at(record, index), "name");
+        bool is_deep_alone = text_equals(strstr(name, "/t1/"), "/t1/n7/d900");
+        assert_string_equal(field_text(case_at(record, index), "verdict"), is_deep_alone ? "slower" : "same");
+    }
+    json_decref(record);
+    assert_refused(GATE(build("base", "one", ""), build("head", "one", ""), "-d", "900"), 2, "llama-bench");
+}
+
+// The head is this build, given a model that differs in using one expert fewer.
+static void one_dropped_expert_of_many_is_caught(void **state) {
+    (void)state;
+    for (int used = 23; used <= 24; used++) {
+        mkdir(scratch_path(kept_text("uses-%d", used)), 0700);
+        scratch_text(
+            kept_text("uses-%d/many.json", used),
+            kept_text("{\"like\": \"granite-3.1-1b-a400m\", \"num_hidden_layers\": 2, \"hidden_size\": 256,"
+                      " \"num_attention_heads\": 4, \"num_key_value_heads\": 2, \"vocab_size\": 512,"
+                      " \"intermediate_size\": 256, \"num_experts_per_tok\": %d}",
+                      used));
+    }
+    const char *binary = getenv("MOEBENCH") ? getenv("MOEBENCH") : "build/moebench";
+    const char *head = script("head", kept_text("sed -u s/uses-24/uses-23/ | '%s' \"$@\"", binary));
+    struct outcome outcome =
+        GATE(binary, head, "-m", scratch_path("uses-24/many.json:q8_0"), "-t", "1", "--cases", "decode/*");
+    assert_int_equal(outcome.status, 1);
+    const char *distance = strstr(outcome.err, "differ from the base's by ");
+    assert_non_null(distance);
+    assert_true(strtod(distance + strlen("differ from the base's by "), NULL) < 2.5e-2);
+}
+
 static void a_simulated_topology_is_warned_of(void **state) {
     (void)state;
     setenv("HWLOC_SYNTHETIC", "pack:1 numa:1 l3:1(size=1048576) core:2 pu:1", 1);
@@ -210,6 +254,8 @@ int main(void) {
         cmocka_unit_test(a_broken_base_is_not_blamed_on_the_head),
         cmocka_unit_test(bad_input_is_refused),
         cmocka_unit_test(each_llama_bench_gets_its_own_flags),
+        cmocka_unit_test(a_slowdown_at_depth_alone_is_gated),
+        cmocka_unit_test(one_dropped_expert_of_many_is_caught),
         cmocka_unit_test(a_simulated_topology_is_warned_of),
         cmocka_unit_test(the_worker_speaks_protocol_one),
     };
