@@ -104,9 +104,15 @@ struct indexer {
     const float *weights; // [tokens][heads]
     float *scores;        // [tokens][positions], with no causal mask
     size_t query_stride, weight_stride, score_stride;
+    bool is_linear; // no ReLU, weights or sum: the scores are [tokens * heads][positions] of query . key
 };
 
 INLINE int indexer_rows(int heads) { return (int)round_up(heads, 32); }
+
+// The rows of attention from one token's heads to the next's.
+INLINE int indexer_token_rows(const struct indexer *job) {
+    return job->is_linear ? job->heads : indexer_rows(job->heads);
+}
 
 static const float LOWEST_SCORE = -1e30F; // finite, so that a row that sees nothing yields no NaN
 

@@ -225,13 +225,16 @@ static void indexer_scores_scalar(struct attention *attention, const struct inde
     for (int end = position + count; position < end; position++, rows += attention->row_bytes) {
         load_kv_scalar(attention->kv, rows, size, attention->keys);
         for (int token = 0; token < job->tokens; token++) {
-            const float *query = attention->queries + token * indexer_rows(job->heads) * size;
+            const float *query = attention->queries + token * indexer_token_rows(job) * size;
             float score = 0;
             for (int head = 0; head < job->heads; head++, query += size) {
                 float dot = dot_chunk(type_traits[TYPE_F32], attention->keys, query, size);
-                score += job->weights[token * job->weight_stride + head] * (dot < 0 ? 0 : dot);
+                if (job->is_linear)
+                    job->scores[(token * job->heads + head) * job->score_stride + position] = dot;
+                else
+                    score += job->weights[token * job->weight_stride + head] * (dot < 0 ? 0 : dot);
             }
-            job->scores[token * job->score_stride + position] = score;
+            if (!job->is_linear) job->scores[token * job->score_stride + position] = score;
         }
     }
 }

@@ -5,10 +5,10 @@
 
 void indexer_begin(const struct kernels *kernels, struct attention *attention, const struct indexer *job) {
     const float *queries[MAX_ATTENTION_ROWS];
-    int per_token = indexer_rows(job->heads);
-    attention->rows = job->tokens * per_token;
+    int per_token = indexer_token_rows(job);
+    attention->rows = indexer_rows(job->tokens * per_token);
     for (int row = 0; row < attention->rows; row++)
-        queries[row] = job->queries + row / per_token * job->query_stride +
+        queries[row] = job->queries + MIN(row / per_token, job->tokens - 1) * job->query_stride +
                        MIN(row % per_token, job->heads - 1) * attention->key_size;
     kernels->attention_begin(attention, queries, 1);
 }

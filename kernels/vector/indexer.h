@@ -10,8 +10,7 @@ INLINE void score_token(const struct attention *attention, const struct indexer 
     _Alignas(CACHE_LINE) tile_floats dots[ATTENTION_BLOCK];
     f32x sums[ATTENTION_BLOCK];
     for (int head = 0; head < job->heads; head += TILE_QUERIES) {
-        (scores_in_int8(attention->kv) ? attention_qk_q8_0 : attention_qk)(
-            attention, token * indexer_rows(job->heads) + head, padded, dots, ahead);
+        query_tile_scores(attention, token * indexer_rows(job->heads) + head, padded, dots, ahead);
         tile_floats factors;
         FOR_VECTORS (vector)
             factors[vector] = load_some(weights + head + vector * LANES, job->heads - head - vector * LANES);
@@ -29,14 +28,28 @@ INLINE void score_token(const struct attention *attention, const struct indexer 
     }
 }
 
+// One query tile of a linear indexer, whose rows each have scores of their own.
+INLINE void score_rows(const struct attention *attention, const struct indexer *job, int row, int position,
+                       int count, struct lookahead *ahead) {
+    _Alignas(CACHE_LINE) tile_floats dots[ATTENTION_BLOCK];
+    query_tile_scores(attention, row, (int)round_up(count, ATTENTION_STEP), dots, ahead);
+    for (int lane = 0; lane < MIN(TILE_QUERIES, job->tokens * job->heads - row); lane++) {
+        float *scores = job->scores + (row + lane) * job->score_stride + position;
+        for (int item = 0; item < count; item++) scores[item] = dots[item][lane / LANES][lane % LANES];
+    }
+}
+
 KERNEL(indexer_scores, struct attention *attention, const struct indexer *job, const uint8_t *rows,
        int position, int count) {
-    int tiles = job->tokens * (int)divide_up(job->heads, TILE_QUERIES) * ATTENTION_BLOCK / TILE_ITEMS;
+    int tiles = (int)divide_up(job->is_linear ? job->tokens * job->heads : attention->rows, TILE_QUERIES) *
+                ATTENTION_BLOCK / TILE_ITEMS;
     for (int first = 0; first < count;
          first += ATTENTION_BLOCK, rows += ATTENTION_BLOCK * attention->row_bytes) {
         int block = MIN(ATTENTION_BLOCK, count - first);
         struct lookahead ahead = begin_block(attention, rows, (int)round_up(block, ATTENTION_STEP), tiles);
-        for (int token = 0; token < job->tokens; token++)
+        for (int row = 0; job->is_linear && row < job->tokens * job->heads; row += TILE_QUERIES)
+            score_rows(attention, job, row, position + first, block, &ahead);
+        for (int token = 0; !job->is_linear && token < job->tokens; token++)
             score_token(attention, job, token, position + first, block, &ahead);
     }
 }

@@ -10,6 +10,11 @@
 // Tiles that convert a q8_0 cache to a wider type have only one way to score.
 INLINE bool scores_in_int8(enum kv_type kv) { return kv == KV_Q8_0 && attention_qk_q8_0 != attention_qk; }
 
+INLINE void query_tile_scores(const struct attention *attention, int row, int count, tile_floats *scores,
+                              struct lookahead *ahead) {
+    (scores_in_int8(attention->kv) ? attention_qk_q8_0 : attention_qk)(attention, row, count, scores, ahead);
+}
+
 // One step of the online softmax. Scores become words of weights in place, and `keep` is the factor that
 // rescales the outputs so far.
 KERNEL(attention_softmax, struct attention *attention, int row, int count, tile_floats *scores,
@@ -48,7 +53,7 @@ KERNEL(attend_query_tile, struct attention *attention, int row, int position, in
     if (count == 0 || positions[0] - (position + count - 1) >= attention->window) return;
 
     _Alignas(CACHE_LINE) tile_floats scores[ATTENTION_BLOCK], keep;
-    (scores_in_int8(attention->kv) ? attention_qk_q8_0 : attention_qk)(attention, row, count, scores, ahead);
+    query_tile_scores(attention, row, count, scores, ahead);
     if (position + count - 1 > positions[0] || positions[TILE_QUERIES - 1] - position >= attention->window)
         for (int item = 0; item < count; item++) {
             FOR_VECTORS (vector) {

@@ -35,7 +35,13 @@ static float *exact_queries(int rows, int size) {
 
 static const struct indexer_case {
     int heads, size, tokens, positions;
-} indexer_cases[] = {{32, 128, 1, 300}, {64, 128, 8, 97}, {3, 24, 5, 1}, {41, 40, 3, 161}};
+    bool is_linear;
+} indexer_cases[] = {{32, 128, 1, 300, false}, {64, 128, 8, 97, false}, {3, 24, 5, 1, false},
+                     {41, 40, 3, 161, false},  {4, 128, 1, 70, true},   {3, 40, 15, 131, true}};
+
+static size_t score_count(struct indexer_case test) {
+    return (size_t)test.tokens * test.positions * (test.is_linear ? test.heads : 1);
+}
 
 static float *score(const struct kernels *kernels, struct indexer_case test, enum kv_type kv) {
     struct attention *attention = new_attention(kv, test.size, 0);
@@ -44,10 +50,11 @@ static float *score(const struct kernels *kernels, struct indexer_case test, enu
                           .tokens = test.tokens,
                           .queries = exact_queries(test.tokens * test.heads, test.size),
                           .weights = guarded_normal((size_t)test.tokens * test.heads, 3),
-                          .scores = guarded_stale(sizeof(float) * test.tokens * test.positions),
+                          .scores = guarded_stale(sizeof(float) * score_count(test)),
                           .query_stride = (size_t)test.heads * test.size,
                           .weight_stride = test.heads,
-                          .score_stride = test.positions};
+                          .score_stride = test.positions,
+                          .is_linear = test.is_linear};
     indexer_begin(kernels, attention, &job);
     for (int first = 0, step = 3 * ATTENTION_STEP; first < test.positions; first += step)
         kernels->indexer_scores(attention, &job, cache + first * attention->row_bytes, first,
@@ -60,8 +67,7 @@ static void the_indexer_matches_the_reference(void **state) {
     for (int index = 0; index < COUNT_OF(indexer_cases); index++)
         for (int kv = 0; kv < KV_TYPE_COUNT; kv++, release_guarded()) {
             struct indexer_case test = indexer_cases[index];
-            assert_close(score(kernels, test, kv), score(reference(), test, kv),
-                         (size_t)test.tokens * test.positions,
+            assert_close(score(kernels, test, kv), score(reference(), test, kv), score_count(test),
                          tolerances[kernels->attention_arithmetic(kv, indexer_rows(test.heads)).values],
                          kept_text("case %d, %s", index, kv_type_names[kv]));
         }
