@@ -65,11 +65,20 @@ int point_passes(struct point point, int batch) {
     return point.phase != PHASE_PREFILL ? point.tokens : (int)divide_up(point.tokens, batch);
 }
 
-// Attention grows linearly with depth, so the middle pass stands for all.
+// Dense attention grows linearly with depth, so the middle pass stands for all. Sparse attention does not, so
+// each of its passes is counted, or the middle one of each of many runs.
 struct work_breakdown point_work(struct point point, const struct model *model, int batch) {
-    int tokens = (int)divide_up(point.tokens, point_passes(point, batch));
-    struct pass_size pass = {point.parallel, tokens, point.depth + (point.tokens - tokens) / 2, point.kv};
-    return model_work_breakdown(model, pass, (double)point.tokens / tokens);
+    enum { MOST_RUNS = 32 };
+    int passes = point_passes(point, batch), tokens = (int)divide_up(point.tokens, passes);
+    int runs = has_indexer(&model->hparams) ? MIN(passes, MOST_RUNS) : 1;
+    struct work_breakdown sum = {0};
+    for (int64_t run = 0; run < runs; run++) {
+        int64_t before = MAX(0, ((2 * run + 1) * point.tokens / runs - tokens) / 2);
+        model_add_work(&sum, model,
+                       (struct pass_size){point.parallel, tokens, point.depth + before, point.kv},
+                       (double)point.tokens / tokens / runs);
+    }
+    return sum;
 }
 
 struct model_facts model_facts_of(const struct model *model) {

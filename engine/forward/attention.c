@@ -1,7 +1,8 @@
 // Flash attention, shared out over the team. An item of the schedule is a block of the queries that share a
 // sequence and a KV head, and a unit is ATTENTION_STEP positions of its context. In decode, which waits for
 // memory, a block is an item on every node, over the pages there. A block that ends up in several pieces is
-// merged after a barrier.
+// merged after a barrier. In sparse attention a block is of one token, and its context is that token's list
+// of rows.
 #include <math.h>
 #include <string.h>
 
@@ -17,6 +18,7 @@ enum {
     PAGE_STEPS = PAGE_POSITIONS / ATTENTION_STEP,
     POSITIONS_PER_ROW = 4, // in a piece with fewer, its queries and outputs outweigh the cache that it reads
     LEAST_MERGED_VALUES = 32,
+    LISTED_ROWS = 1024, // whose addresses are worked out at a time
 };
 
 // Row r of a segment is head r % gqa_group of its token r / gqa_group.
@@ -31,6 +33,7 @@ struct attention_step {
     const struct state *cache;
     struct heads queries, outputs;
     int gqa_group; // heads that share a KV head
+    bool is_listed;
     int block_rows, blocks;
     int nodes; // that a block is spread over
     struct schedule schedule;
@@ -48,7 +51,8 @@ struct attention_scratch attention_take_scratch(struct mixer_scratch *scratch,
     struct arena *own = &scratch->own;
     int64_t queries = (int64_t)size->batch * spec->heads;
     int64_t partial_rows = SLOTS_PER_WORKER * MIN(most_block_rows(cache), queries) + SPREAD_ROWS_PER_THREAD;
-    size_t blocks = (size_t)size->sequences * spec->kv_heads + queries / LEAST_BLOCK_ROWS;
+    size_t blocks = (size_t)(spec->selection.block ? size->batch : size->sequences) * spec->kv_heads +
+                    queries / LEAST_BLOCK_ROWS;
     struct attention_scratch taken = {
         .partial_outputs = take_rows(&scratch->shared, partial_rows * size->threads, cache->value_size + 1)};
     taken.attention = arena_take(own, sizeof *taken.attention);
@@ -56,13 +60,17 @@ struct attention_scratch attention_take_scratch(struct mixer_scratch *scratch,
     taken.sets = arena_take(own, blocks * scratch->nodes * sizeof *taken.sets);
     taken.merged_pieces = arena_take(own, (size->threads + scratch->nodes) * sizeof *taken.merged_pieces);
 
-    size_t vector_bytes = sizeof(float) * kv_padded(MAX(MAX(cache->key_size, cache->value_size),
-                                                        MAX(spec->key_size, spec->value_size)));
+    size_t vector_bytes =
+        sizeof(float) *
+        kv_padded(MAX(MAX(MAX(cache->key_size, cache->value_size), spec->states[STATE_INDEX].key_size),
+                      MAX(spec->key_size, spec->value_size)));
     struct attention measured, *attention = taken.attention ? taken.attention : &measured;
     attention->queries = arena_take(own, MAX_ATTENTION_ROWS * vector_bytes);
     attention->outputs = arena_take(own, MAX_ATTENTION_ROWS * vector_bytes);
     attention->keys = arena_take(own, ATTENTION_BLOCK * vector_bytes);
     attention->values = arena_take(own, ATTENTION_BLOCK * vector_bytes);
+    if (spec->selection.block)
+        taken.gathered = arena_take(own, (size_t)ATTENTION_BLOCK * kv_row_bytes(cache, size->kv));
     return taken;
 }
 
@@ -73,19 +81,19 @@ void attention_store(const struct pass *pass, int token, int head, const float *
                  kv_cache_row(cache, place.sequence, head, place.position));
 }
 
-static bool is_decode(const struct pass *pass) { return pass->tokens == pass->batch->segment_count; }
-
 static int choose_block_rows(const struct attention_step *step) {
     const struct pass *pass = step->pass;
     int workers = pass->worker->count, rows = most_block_rows(step->cache->layout);
-    if (!is_decode(pass)) {
+    if (!pass_decodes(pass) && !step->is_listed) {
         int share = pass->tokens * pass->spec->heads / (workers > 1 ? BLOCKS_PER_WORKER * workers : 1);
         return MIN(MIN(rows, pass->tokens * step->gqa_group), MAX(1, share / QUERY_TILE) * QUERY_TILE);
     }
     int64_t positions = 0; // of all sequences and KV heads
     for (int token = 0; token < pass->tokens; token++)
         positions += (int64_t)pass->spec->kv_heads *
-                     MIN(pass->shared->tokens[token].position + 1, step->scratch->attention->window);
+                     (step->is_listed
+                          ? listed_row_count(pass, token)
+                          : MIN(pass->shared->tokens[token].position + 1, step->scratch->attention->window));
     for (rows = MIN(rows, step->gqa_group); rows > LEAST_BLOCK_ROWS;
          rows = (int)round_up(rows / 2, LEAST_BLOCK_ROWS)) {
         int64_t blocks = divide_up(step->gqa_group, rows);
@@ -102,9 +110,12 @@ static void list_blocks(struct attention_step *step) {
     for (const struct segment *segment = batch->segments; segment < batch->segments + batch->segment_count;
          first_token += segment++->count)
         for (int head = 0, rows = segment->count * step->gqa_group; head < step->pass->spec->kv_heads; head++)
-            for (int first = 0; first < rows; first += step->block_rows)
-                step->scratch->blocks[step->blocks++] = (struct query_block){
-                    segment->sequence, first_token, head, {first, MIN(rows, first + step->block_rows)}};
+            for (int first = 0, end; first < rows; first = end) {
+                end = MIN(first + step->block_rows,
+                          step->is_listed ? (int)round_up(first + 1, step->gqa_group) : rows);
+                step->scratch->blocks[step->blocks++] =
+                    (struct query_block){segment->sequence, first_token, head, {first, end}};
+            }
 }
 
 static int token_of(const struct attention_step *step, const struct query_block *block, int row) {
@@ -119,6 +130,7 @@ static int head_of(const struct attention_step *step, const struct query_block *
 static struct range positions_on(const struct attention_step *step, const struct query_block *block,
                                  int node) {
     const struct pass *pass = step->pass;
+    if (step->is_listed) return (struct range){0, listed_row_count(pass, token_of(step, block, 0))};
     int first =
         pass->shared->tokens[token_of(step, block, 0)].position + 1 - step->scratch->attention->window;
     int end = pass->shared->tokens[token_of(step, block, range_length(block->rows) - 1)].position + 1;
@@ -132,7 +144,8 @@ static void make_schedule(struct attention_step *step) {
     int nodes = step->cache->nodes;
     bool has_room =
         (int64_t)nodes * step->blocks * step->block_rows <= SPREAD_ROWS_PER_THREAD * pass->worker->count;
-    step->nodes = is_decode(pass) && !step->cache->layout->window && has_room ? nodes : 1;
+    step->nodes =
+        pass_decodes(pass) && !step->cache->layout->window && !step->is_listed && has_room ? nodes : 1;
     for (int node = 0, round = step->nodes * PAGE_STEPS; node < step->nodes; node++)
         for (int index = 0; index < step->blocks; index++) {
             const struct query_block *block = &step->scratch->blocks[index];
@@ -185,6 +198,22 @@ static void read_cache(const struct attention_step *step, const struct query_blo
     }
 }
 
+static void read_listed_rows(const struct attention_step *step, const struct query_block *block,
+                             struct piece piece) {
+    const struct pass *pass = step->pass;
+    struct attention *attention = step->scratch->attention;
+    int token = token_of(step, block, 0),
+        end = MIN(piece.units.end * ATTENTION_STEP, listed_row_count(pass, token));
+    for (int first = piece.units.first * ATTENTION_STEP; first < end; first += LISTED_ROWS) {
+        const uint8_t *rows[LISTED_ROWS];
+        int count = MIN(LISTED_ROWS, end - first);
+        list_rows(pass, token, block->kv_head, (struct range){first, first + count}, rows);
+        for (int row = 0; pass->context->observer.read && row < count; row++)
+            pass_observe(pass, rows[row], attention->row_bytes);
+        attention_update_listed(pass->kernels, attention, rows, count, step->scratch->gathered);
+    }
+}
+
 static void run_piece(void *argument, struct piece piece) {
     const struct attention_step *step = argument;
     struct pass *pass = step->pass;
@@ -210,7 +239,7 @@ static void run_piece(void *argument, struct piece piece) {
         attention->maximums[row] = sinks[head_of(step, block, row)] * (float)M_LOG2E;
         attention->sums[row] = 1;
     }
-    read_cache(step, block, piece);
+    (step->is_listed ? read_listed_rows : read_cache)(step, block, piece);
     pass->kernels->attention_finish(attention, outputs);
     for (int row = 0; is_partial && row < rows; row++)
         outputs[row][attention->value_size] = attention->maximums[row] + log2f(attention->sums[row]);
@@ -254,8 +283,7 @@ static void merge_pieces(const struct attention_step *step) {
 static void count_work(struct pass *pass, int block_rows) {
     for (const struct segment *segment = pass->batch->segments;
          segment < pass->batch->segments + pass->batch->segment_count; segment++) {
-        struct pass_size size = {1, segment->count, pass->context->sequences[segment->sequence].length,
-                                 pass->context->size.kv};
+        struct pass_size size = segment_size(pass, segment);
         count_attention(pass_counts(pass, OPERATOR_ATTENTION), pass->spec, size,
                         pass->kernels->attention_arithmetic(size.kv, block_rows), false);
     }
@@ -268,8 +296,10 @@ void attend(struct pass *pass, const struct attention_scratch *scratch, struct h
     const struct state_layout *layout = cache->layout;
     attention_describe_cache(scratch->attention, cache->kv, layout->key_size, layout->value_size,
                              layout->value_is_in_key);
-    if (layout->window) scratch->attention->window = layout->window;
     struct attention_step step = {pass, scratch, cache, queries, outputs, .gqa_group = gqa_group(pass->spec)};
+    for (int token = 0; pass->spec->selection.block && token < pass->tokens; token++)
+        step.is_listed |= lists_rows(pass->spec, pass->shared->tokens[token].position + 1);
+    if (layout->window && !step.is_listed) scratch->attention->window = layout->window;
     step.block_rows = choose_block_rows(&step);
     if (pass_leads(pass)) count_work(pass, step.block_rows);
     list_blocks(&step);

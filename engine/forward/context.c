@@ -171,4 +171,5 @@ double context_take_local_share(struct context *context) {
 void context_set_routing(struct context *context, const struct routing *routing) {
     context->routing = routing;
 }
+void context_set_locality(struct context *context, enum locality locality) { context->locality = locality; }
 void context_observe(struct context *context, struct observer observer) { context->observer = observer; }

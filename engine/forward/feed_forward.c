@@ -42,7 +42,7 @@ static float sum_of(const float *values, int count) {
     return sum;
 }
 
-static void softmax(const struct kernels *kernels, float *values, int count) {
+void softmax(const struct kernels *kernels, float *values, int count) {
     float largest = values[0];
     for (int index = 1; index < count; index++) largest = MAX(largest, values[index]);
     kernels->exp2(values, (float)M_LOG2E, largest * (float)-M_LOG2E, count);
@@ -79,12 +79,18 @@ static void choose_experts(const struct pass *pass, int token, int32_t *experts,
     memcpy(scores, row_at(pass->shared->router_logits, token), count * sizeof *scores);
     if (hparams->gating == GATING_SOFTMAX) softmax(pass->kernels, scores, count);
     if (hparams->gating == GATING_SIGMOID) sigmoid(pass->kernels, scores, count);
+    for (int expert = 0; hparams->gating == GATING_ROOT_OF_SOFTPLUS && expert < count; expert++)
+        scores[expert] = sqrtf(softplus_of(scores[expert]));
 
     memcpy(ranks, scores, count * sizeof *scores);
     if (pass_vector(pass, ROLE_CHOICE_BIAS))
         pass->kernels->axpby(ranks, 1, pass_vector(pass, ROLE_CHOICE_BIAS), 1, count);
     if (hparams->expert_groups > 1) keep_best_groups(hparams, ranks, ranks + count);
-    find_largest(ranks, count, used, experts);
+    const float *by_token = pass_vector(pass, ROLE_TOKEN_EXPERTS);
+    if (by_token)
+        memcpy(experts, by_token + (size_t)pass->shared->tokens[token].id * used, used * sizeof *experts);
+    else
+        find_largest(ranks, count, used, experts);
     if (pass->context->routing)
         routing_choose(pass->context->routing, pass->layer, pass->context->tokens_run + token, experts);
 
@@ -138,13 +144,12 @@ static void route_tokens(struct pass *pass, struct rows input, float logit_scale
 
 // ---- The experts
 
-// In the order sorted by expert.
+// Each of their two steps also runs what the caller has listed. Rows are in the order sorted by expert.
 static struct range rows_of(const struct pass *pass, int expert) {
     return (struct range){pass->own->expert_starts[expert], pass->own->expert_starts[expert + 1]};
 }
 
 static void experts_gate_and_up(struct pass *pass, struct rows input) {
-    add_gate_and_up(pass, ROLE_SHARED_GATE, ROLE_SHARED_UP, input);
     struct matmul_op routed = {{pass_matrix(pass, ROLE_EXPERT_GATE), pass_matrix(pass, ROLE_EXPERT_UP)},
                                .input = input};
     matmul_quantise_rows(pass, &routed);
@@ -161,10 +166,13 @@ static void experts_gate_and_up(struct pass *pass, struct rows input) {
     matmuls_run(pass);
 }
 
-static void experts_down(struct pass *pass, struct destination output) {
+static void add_shared_down(struct pass *pass, struct destination output) {
     struct destination shared = output;
     shared.token_weights = token_step_begin(pass).buffers->shared_weights;
     matmuls_add_role(pass, ROLE_SHARED_DOWN, pass->shared->hidden, shared);
+}
+
+static void experts_down(struct pass *pass, struct destination output) {
     for (int expert = 0; expert < pass->hparams->experts; expert++) {
         struct range rows = rows_of(pass, expert);
         if (!range_length(rows)) continue;
@@ -181,7 +189,9 @@ static void experts_down(struct pass *pass, struct destination output) {
 static void run_moe(struct pass *pass, struct rows input, struct destination output) {
     route_tokens(pass, input, 1);
     pass_charge(pass, OPERATOR_EXPERTS);
+    add_gate_and_up(pass, ROLE_SHARED_GATE, ROLE_SHARED_UP, input);
     experts_gate_and_up(pass, input);
+    add_shared_down(pass, output);
     experts_down(pass, output);
 }
 
@@ -210,3 +220,19 @@ static void run_dense_and_moe(struct pass *pass, struct rows input, struct desti
 }
 
 const struct sublayer dense_and_moe_sublayer = {.run = run_dense_and_moe, .first_operator = OPERATOR_EXPERTS};
+
+// Kimi K3's routed experts work in a narrower latent space. `output` accumulates.
+static void run_latent_moe(struct pass *pass, struct rows input, struct destination output) {
+    struct rows latent = pass->shared->branches, routed = from_row(latent, pass->context->size.batch);
+    route_tokens(pass, input, 1);
+    pass_charge(pass, OPERATOR_EXPERTS);
+    add_gate_and_up(pass, ROLE_SHARED_GATE, ROLE_SHARED_UP, input);
+    project(pass, ROLE_LATENT_DOWN, input, into(latent));
+    add_shared_down(pass, output);
+    experts_gate_and_up(pass, latent);
+    experts_down(pass, into(routed));
+    project(pass, ROLE_LATENT_UP, pass_rms_norm(pass, routed, pass->hparams->expert_latent, ROLE_LATENT_NORM),
+            output);
+}
+
+const struct sublayer latent_moe_sublayer = {.run = run_latent_moe, .first_operator = OPERATOR_ROUTER};

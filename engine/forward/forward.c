@@ -4,9 +4,15 @@
 #include "engine/forward/matmul.h"
 
 const struct sublayer *const mixer_sublayers[MIXER_COUNT] = {
-    [MIXER_GQA] = &gqa_sublayer, [MIXER_MLA] = &mla_sublayer, [MIXER_DELTA] = &delta_sublayer};
+    [MIXER_GQA] = &gqa_sublayer,     [MIXER_MLA] = &mla_sublayer,   [MIXER_COMPRESSED] = &compressed_sublayer,
+    [MIXER_DELTA] = &delta_sublayer, [MIXER_KDA] = &delta_sublayer,
+};
 static const struct sublayer *const ffn_sublayers[FFN_COUNT] = {
-    [FFN_DENSE] = &dense_sublayer, [FFN_MOE] = &moe_sublayer, [FFN_DENSE_AND_MOE] = &dense_and_moe_sublayer};
+    [FFN_DENSE] = &dense_sublayer,
+    [FFN_MOE] = &moe_sublayer,
+    [FFN_DENSE_AND_MOE] = &dense_and_moe_sublayer,
+    [FFN_LATENT_MOE] = &latent_moe_sublayer,
+};
 
 static void embed_tokens(struct pass *pass) {
     pass_charge(pass, OPERATOR_EMBEDDING);
@@ -22,50 +28,13 @@ static void embed_tokens(struct pass *pass) {
         unpack_row(tensor->type, panel, place.id % PANEL_ROWS, hparams->hidden, row);
         if (hparams->embedding_scale != 1)
             pass->kernels->axpby(row, hparams->embedding_scale, row, 0, hparams->hidden);
+        residual_begin(pass, token);
         rope_prepare(pass, token);
     }
     if (pass_leads(pass))
         count_matmul(pass_counts(pass, OPERATOR_EMBEDDING), tensor,
                      (double)pass->tokens / hparams->vocabulary, 0, ARITHMETIC_FP32);
     pass_barrier(pass);
-}
-
-// The tensors on a sublayer's way out of the residual and back.
-struct surroundings {
-    enum role norm, post_norm;
-    bool ends_layer;
-};
-
-static const struct surroundings around_mixer = {ROLE_ATTENTION_NORM, ROLE_POST_MIXER_NORM, false};
-static const struct surroundings around_ffn = {ROLE_FFN_NORM, ROLE_POST_FFN_NORM, true};
-
-static void add_normed_branch(struct pass *pass, const struct surroundings *around) {
-    const float *layer_scale = pass_vector(pass, ROLE_LAYER_SCALE);
-    float scale = around->ends_layer && layer_scale ? *layer_scale : 1;
-    struct range mine = pass_share(pass, pass->tokens);
-    for (int token = mine.first; token < mine.end; token++) {
-        float *branch = row_at(pass->shared->branches, token);
-        rms_norm_in_place(pass, branch, pass->hparams->hidden, around->post_norm);
-        pass->kernels->axpby(row_at(pass->shared->residual, token), scale, branch, scale,
-                             pass->hparams->hidden);
-    }
-    pass_barrier(pass);
-}
-
-// residual += sublayer(norm(residual)), which some architectures norm once more.
-static void add_sublayer(struct pass *pass, const struct sublayer *sublayer,
-                         const struct surroundings *around) {
-    pass_charge(pass, sublayer->first_operator);
-    struct rows input = pass_rms_norm(pass, pass->shared->residual, pass->hparams->hidden, around->norm);
-    if (pass_vector(pass, around->post_norm)) {
-        sublayer->run(pass, input, into(pass->shared->branches));
-        add_normed_branch(pass, around);
-        return;
-    }
-    struct destination residual = into(pass->shared->residual);
-    residual.scale = pass->hparams->residual_scale;
-    residual.accumulates = true;
-    sublayer->run(pass, input, residual);
 }
 
 // Nothing attends after the last layer, so only the tokens that get logits need its feed-forward.
@@ -75,7 +44,8 @@ static void keep_output_tokens(struct pass *pass) {
     for (int output = 0, last = -1; pass_leads(pass) && output < batch->outputs; output++) {
         last += batch->segments[output].count;
         memmove(row_at(pass->shared->residual, output), row_at(pass->shared->residual, last),
-                pass->hparams->hidden * sizeof(float));
+                sizeof(float) * pass->hparams->streams * pass->hparams->hidden);
+        pass->shared->tokens[output] = pass->shared->tokens[last];
     }
     pass->tokens = batch->outputs;
     pass_barrier(pass);
@@ -103,8 +73,7 @@ static void compute_logits(struct pass *pass) {
     pass->layer = NO_LAYER;
     struct destination logits = into(pass->shared->logits);
     logits.scale = 1 / pass->hparams->logit_divisor;
-    project(pass, ROLE_LM_HEAD,
-            pass_rms_norm(pass, pass->shared->residual, pass->hparams->hidden, ROLE_FINAL_NORM), logits);
+    project(pass, ROLE_LM_HEAD, residual_read(pass, SITE_LM_HEAD), logits);
     if (pass->hparams->logit_cap) cap_logits(pass);
 }
 
@@ -130,9 +99,9 @@ void forward_pass(struct worker *worker, void *argument) {
     embed_tokens(&pass);
     for (pass.layer = 0; pass.layer < pass.hparams->layers; pass.layer++) {
         pass.spec = &pass.hparams->specs[pass.layer];
-        add_sublayer(&pass, mixer_sublayers[pass.spec->mixer], &around_mixer);
+        residual_add(&pass, mixer_sublayers[pass.spec->mixer], SITE_MIXER);
         if (pass.layer == pass.hparams->layers - 1) keep_output_tokens(&pass);
-        if (pass.tokens) add_sublayer(&pass, ffn_sublayers[pass.spec->ffn], &around_ffn);
+        if (pass.tokens) residual_add(&pass, ffn_sublayers[pass.spec->ffn], SITE_FFN);
     }
     if (pass.tokens) compute_logits(&pass);
     pass_charge(&pass, OPERATOR_WAITING);

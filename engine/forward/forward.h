@@ -89,6 +89,16 @@ double context_take_local_share(struct context *context);
 // Replaces the router's choices from now on; the router still runs. NULL restores them.
 void context_set_routing(struct context *context, const struct routing *routing);
 
+// Where the blocks that sparse attention reads lie. Over a filled context the indexer's own choices are
+// spread evenly and differ for each token, which caches like least. The newest blocks are what they like
+// most.
+enum locality { LOCALITY_MODEL, LOCALITY_RECENT, LOCALITY_COUNT };
+
+static const char *const locality_names[LOCALITY_COUNT] = {"model", "recent"};
+
+// The indexer runs either way.
+void context_set_locality(struct context *context, enum locality locality);
+
 // Callbacks for passes that are not timed. Either may be NULL.
 struct observer {
     // On the worker that is about to read these weights or this part of the KV cache (OPERATOR_ATTENTION).

@@ -29,7 +29,7 @@ static void norm_and_rotate(const struct pass *pass, struct heads vectors, int t
         rms_norm_in_place(pass, head_at(vectors, token, heads.first),
                           range_length(heads) * pass->spec->key_size, norm);
     for (int head = heads.first; head < heads.end; head++)
-        rope_apply(pass, token, head_at(vectors, token, head));
+        rope_apply(pass, pass->spec->rope, token, head_at(vectors, token, head));
 }
 
 static void norm_value(const struct pass *pass, const struct gqa_buffers *buffers, int token, int head) {

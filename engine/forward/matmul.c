@@ -140,6 +140,14 @@ void project(struct pass *pass, enum role role, struct rows input, struct destin
     matmuls_run(pass);
 }
 
+void project_heads(struct pass *pass, enum role role, struct heads input, struct heads output) {
+    for (int head = 0; head < pass->spec->extents[role].copies; head++)
+        matmuls_add(pass, matmul_of(pass_matrix(pass, role), head, pass->tokens,
+                                    from_column(input.rows, head * input.stride),
+                                    into(from_column(output.rows, head * output.stride))));
+    matmuls_run(pass);
+}
+
 const uint8_t *submatrix_weights(const struct matmul_op *op, int which, struct submatrix part) {
     return matrix_panel(op->matrices[which], op->copy, part.panels.first) +
            panel_bytes(type_traits[op_type(op, which)], part.columns.first);
@@ -195,9 +203,8 @@ static void run_gated(struct pass *pass, const struct matmul_op *op, struct rang
             pass, op, 1, some, into(up),
             some.panels.end < panels.end ? matrix_panel(op->matrices[0], op->copy, some.panels.end) : next);
         for (int token = 0; token < op->tokens; token++)
-            pass->kernels->glu(pass->hparams->architecture->activation,
-                               row_at(out, token) + first * PANEL_ROWS, row_at(gate, token),
-                               row_at(up, token), rows_in_panels(op, some.panels));
+            pass->kernels->glu(pass->hparams->activation, row_at(out, token) + first * PANEL_ROWS,
+                               row_at(gate, token), row_at(up, token), rows_in_panels(op, some.panels));
     }
 }
 

@@ -3,7 +3,7 @@
 
 #include "engine/forward/pass.h"
 
-// The most matrices in one step, other than experts' and heads', unless a mixer asks for more. Scratch is
+// The most matrices in one step, other than experts', heads' and those that take a mixer's input. Scratch is
 // sized for it, and the list checks it.
 enum { STEP_MATRICES = 3 };
 
@@ -63,6 +63,9 @@ int expert_sums(const struct hparams *hparams, int threads, int tokens);
 
 // The whole step for one matrix.
 void project(struct pass *pass, enum role role, struct rows input, struct destination destination);
+
+// The same for a matrix with a copy for each head.
+void project_heads(struct pass *pass, enum role role, struct heads input, struct heads output);
 
 // ---- One worker's part. `which` is an index into `matrices`.
 

@@ -124,7 +124,7 @@ static void store_panel(const struct pass *pass, const struct output_group *grou
     for (int token = 0; token < group->tokens; token++) {
         float *out = row_at(group->sums, token) + panel.first * PANEL_ROWS;
         if (group->first->matrices[1])
-            pass->kernels->glu(pass->hparams->architecture->activation, out, row_at(total, token),
+            pass->kernels->glu(pass->hparams->activation, out, row_at(total, token),
                                row_at(total, group->tokens + token), rows);
         else if (group->adds)
             pass->kernels->axpby(out, 1, row_at(total, token), 1, rows);
@@ -199,7 +199,7 @@ int expert_sums(const struct hparams *hparams, int threads, int tokens) {
 
 static void add_partial_sums(const struct matmul_step *step) {
     struct pass *pass = step->pass;
-    int hidden = pass->hparams->hidden, chunks = (int)divide_up(hidden, CHUNK);
+    int hidden = pass->spec->extents[ROLE_EXPERT_DOWN].rows, chunks = (int)divide_up(hidden, CHUNK);
     struct range mine = pass_share(pass, pass->tokens * chunks);
     for (int item = mine.first; item < mine.end; item++)
         for (int sum = 1, first = item % chunks * CHUNK; sum < step->sums; sum++)

@@ -13,7 +13,8 @@ enum { ROWS_AHEAD = 4, TASKS_PER_WORKER = 16 };
 
 struct mla_step {
     struct pass *pass;
-    struct heads queries, attended;
+    struct heads queries, attended, gates;
+    struct indexer_buffers indexer;
     struct rows compressed;      // the latent vector and the rotated key, then the low-rank query
     struct heads latent_queries; // which attention overwrites with its output
     struct attention_scratch attention;
@@ -39,6 +40,9 @@ static struct mla_step take_buffers(struct mixer_scratch *scratch, const struct 
     step.expanded_cache = arena_take(&scratch->own, ATTENTION_BLOCK * row_bytes);
     if (spec->temperature)
         step.temperatures = arena_take(&scratch->own, scratch->size->batch * sizeof(float));
+    step.gates =
+        take_heads(scratch, spec->extents[ROLE_OUTPUT_GATE].rows / spec->value_size, spec->value_size);
+    step.indexer = indexer_take_buffers(scratch, spec);
     return step;
 }
 
@@ -117,7 +121,7 @@ static void attend_piece(void *argument, struct piece piece) {
 
 static void count_expansion(const struct pass *pass) {
     struct operator_work *counts = pass_counts(pass, OPERATOR_ATTENTION);
-    struct pass_size size = {1, pass->tokens, pass->shared->tokens[0].position, pass->context->size.kv};
+    struct pass_size size = segment_size(pass, pass->batch->segments);
     double heads = pass->spec->heads;
     count_attention(counts, pass->spec, size, pass->kernels->attention_arithmetic(KV_F16, pass->tokens),
                     true);
@@ -143,14 +147,6 @@ static void attend_expanded(struct mla_step *step) {
 
 // ---- In the latent space
 
-static void project_heads(struct pass *pass, enum role role, struct heads input, struct heads output) {
-    for (int head = 0; head < pass->spec->heads; head++)
-        matmuls_add(pass, matmul_of(pass_matrix(pass, role), head, pass->tokens,
-                                    from_column(input.rows, head * input.stride),
-                                    into(from_column(output.rows, head * output.stride))));
-    matmuls_run(pass);
-}
-
 static void attend_absorbed(const struct mla_step *step) {
     project_heads(step->pass, ROLE_KEY_UP, step->queries, step->latent_queries);
     attend(step->pass, &step->attention, step->latent_queries, step->latent_queries);
@@ -170,6 +166,15 @@ static struct destination into_queries(const struct mla_step *step) {
     return queries;
 }
 
+void project_low_rank_query(struct pass *pass, struct rows low_rank, struct destination queries,
+                            const struct indexer_buffers *indexer) {
+    struct rows normed = pass_rms_norm(pass, low_rank, pass->spec->query_rank, ROLE_QUERY_RANK_NORM);
+    matmuls_add_role(pass, ROLE_QUERY_UP, normed, queries);
+    matmuls_add_role(pass, ROLE_INDEX_QUERY_UP, normed, into(indexer->queries.rows));
+    matmuls_quantise(pass);
+    matmuls_run(pass);
+}
+
 static void project_inputs(const struct mla_step *step, struct rows input) {
     struct pass *pass = step->pass;
     struct rows low_rank = from_column(step->compressed, step->latent_queries.stride);
@@ -177,11 +182,11 @@ static void project_inputs(const struct mla_step *step, struct rows input) {
     matmuls_add_role(pass, ROLE_QUERY, input, queries);
     matmuls_add_role(pass, ROLE_KV_DOWN, input, into(step->compressed));
     matmuls_add_role(pass, ROLE_QUERY_DOWN, input, into(low_rank));
+    matmuls_add_role(pass, ROLE_OUTPUT_GATE, input, into(step->gates.rows));
+    indexer_add_matmuls(pass, &step->indexer, input);
     matmuls_quantise(pass);
     matmuls_run(pass);
-    if (pass->spec->query_rank)
-        project(pass, ROLE_QUERY_UP,
-                pass_rms_norm(pass, low_rank, pass->spec->query_rank, ROLE_QUERY_RANK_NORM), queries);
+    if (pass->spec->query_rank) project_low_rank_query(pass, low_rank, queries, &step->indexer);
 }
 
 // An item is one head's query of a token, or after those its key. The next step's barrier ends this one.
@@ -193,7 +198,7 @@ static void prepare_heads(const struct mla_step *step, bool expands) {
         int token = index / (spec->heads + 1), head = index % (spec->heads + 1);
         if (head < spec->heads) {
             float *rotated = head_at(step->queries, token, head + 1) - spec->rope->size;
-            rope_apply(pass, token, rotated);
+            rope_apply(pass, spec->rope, token, rotated);
             if (!expands)
                 memcpy(head_at(step->latent_queries, token, head) + spec->kv_rank, rotated,
                        spec->rope->size * sizeof *rotated);
@@ -201,7 +206,7 @@ static void prepare_heads(const struct mla_step *step, bool expands) {
         }
         float *key = row_at(step->compressed, token);
         rms_norm_in_place(pass, key, spec->kv_rank, ROLE_KV_RANK_NORM);
-        rope_apply(pass, token, key + spec->kv_rank);
+        rope_apply(pass, spec->rope, token, key + spec->kv_rank);
         attention_store(pass, token, 0, key, NULL);
     }
 }
@@ -210,13 +215,16 @@ static void run_mla(struct pass *pass, struct rows input, struct destination out
     struct mixer_scratch scratch = pass_mixer_scratch(pass);
     struct mla_step step = take_buffers(&scratch, pass->spec);
     step.pass = pass;
-    bool expands = mla_expands_cache(pass->spec, pass->batch->segment_count, pass->tokens);
+    bool expands = pass->batch->segment_count == 1 &&
+                   mla_expands_cache(pass->spec, segment_size(pass, pass->batch->segments));
     project_inputs(&step, input);
+    if (pass->spec->selection.index_heads) indexer_select(pass, &step.indexer, step.attention.attention);
     prepare_heads(&step, expands);
     if (expands)
         attend_expanded(&step);
     else
         attend_absorbed(&step);
+    if (pass_matrix(pass, ROLE_OUTPUT_GATE)->pool) gate_heads(pass, step.attended, step.gates);
     project(pass, ROLE_ATTENTION_OUTPUT, step.attended.rows, output);
 }
 

@@ -17,22 +17,47 @@ struct role_needs {
     size_t input_bytes; // of one token, quantised
 };
 
+static size_t input_bytes(const struct tensor *tensor) {
+    return divide_up(tensor->extent.columns, CHUNK) * chunk_bytes(type_traits[tensor->type]);
+}
+
 static struct role_needs role_needs(const struct model *model, enum role role) {
     struct role_needs most = {0};
     for (int layer = NO_LAYER; layer < model->hparams.layers; layer++) {
         const struct tensor *tensor = model_tensor(model, role, layer);
-        size_t bytes = divide_up(tensor->extent.columns, CHUNK) * chunk_bytes(type_traits[tensor->type]);
         most = (struct role_needs){MAX(most.columns, tensor->extent.columns),
-                                   MAX(most.copies, tensor->extent.copies), MAX(most.input_bytes, bytes)};
+                                   MAX(most.copies, tensor->extent.copies),
+                                   MAX(most.input_bytes, input_bytes(tensor))};
     }
     return most;
 }
 
-static int most_step_matrices(const struct hparams *hparams) {
-    int more = 0;
-    for (int layer = 0; layer < hparams->layers; layer++)
-        more = MAX(more, mixer_sublayers[hparams->specs[layer].mixer]->more_matrices);
-    return STEP_MATRICES + more;
+// A mixer's first step multiplies its input by all these matrices.
+struct input_matrices {
+    int count;
+    size_t bytes; // of one token, quantised for each
+};
+
+static struct input_matrices input_matrices(const struct model *model) {
+    struct input_matrices most = {0};
+    for (int layer = 0; layer < model->hparams.layers; layer++) {
+        struct input_matrices own = {0};
+        for (int role = 0; role < ROLE_COUNT; role++) {
+            const struct tensor *tensor = model_tensor(model, role, layer);
+            if (role_traits[role].form == ROLE_IS_MATRIX && role_operator(role) == OPERATOR_PROJECTIONS &&
+                role != ROLE_ATTENTION_OUTPUT && tensor->extent.columns == model->hparams.hidden)
+                own = (struct input_matrices){own.count + 1, own.bytes + input_bytes(tensor)};
+        }
+        most = (struct input_matrices){MAX(most.count, own.count), MAX(most.bytes, own.bytes)};
+    }
+    return most;
+}
+
+static int widest_output(const struct hparams *hparams) {
+    return MAX(hparams->hidden, hparams->expert_latent);
+}
+static int hyper_mixes(const struct model *model) {
+    return model->hparams.specs->extents[ROLE_MIXER_MIX].rows;
 }
 
 static struct token_buffers take_token_buffers(struct arena *arena, const struct model *model,
@@ -42,11 +67,12 @@ static struct token_buffers take_token_buffers(struct arena *arena, const struct
                         role_needs(model, ROLE_SHARED_DOWN).input_bytes;
     for (int role = 0; role < ROLE_COUNT; role++) {
         size_t bytes = role_traits[role].form == ROLE_IS_MATRIX ? role_needs(model, role).input_bytes : 0;
-        step_bytes = MAX(step_bytes, most_step_matrices(hparams) * bytes);
+        step_bytes = MAX(step_bytes, STEP_MATRICES * bytes);
     }
+    step_bytes = MAX(step_bytes, input_matrices(model).bytes);
     int query_rank = role_needs(model, ROLE_QUERY_RANK_NORM).columns;
     struct token_buffers buffers;
-    buffers.normed = take_rows(arena, (int64_t)tokens, MAX(hparams->hidden, query_rank));
+    buffers.normed = take_rows(arena, (int64_t)tokens, MAX(widest_output(hparams), query_rank));
     buffers.activations = take_arena(arena, tokens * step_bytes);
     buffers.expert_inputs[0] = arena_take(arena, tokens * role_needs(model, ROLE_EXPERT_GATE).input_bytes);
     buffers.expert_inputs[1] = arena_take(arena, tokens * role_needs(model, ROLE_EXPERT_UP).input_bytes);
@@ -54,6 +80,7 @@ static struct token_buffers take_token_buffers(struct arena *arena, const struct
     buffers.choice_weights = arena_take(arena, tokens * hparams->experts_used * sizeof(float));
     buffers.shared_weights =
         hparams->architecture->weighs_shared_experts ? arena_take(arena, tokens * sizeof(float)) : NULL;
+    buffers.mixes = take_rows(arena, (int64_t)tokens, hyper_mixes(model));
     return buffers;
 }
 
@@ -70,6 +97,13 @@ static struct mixer_scratch measure_mixers(const struct hparams *hparams, const 
     return most;
 }
 
+static size_t selection_stride(const struct hparams *hparams, int positions) {
+    size_t most = 0;
+    for (const struct layer_spec *spec = hparams->specs; spec < hparams->specs + hparams->layers; spec++)
+        most = MAX(most, (size_t)spec->selection.groups * MIN(spec->selection.top_k, positions));
+    return most;
+}
+
 void shared_scratch_place(struct shared_scratch *scratch, struct arena *arena, const struct model *model,
                           const struct context_size *size) {
     const struct hparams *hparams = &model->hparams;
@@ -79,16 +113,21 @@ void shared_scratch_place(struct shared_scratch *scratch, struct arena *arena, c
     scratch->buffers = take_token_buffers(arena, model, batch);
     scratch->tokens = arena_take(arena, batch * sizeof *scratch->tokens);
     scratch->history = arena_take(arena, sizeof(int32_t) * size->sequences * size->positions);
-    scratch->residual = take_rows(arena, batch, hparams->hidden);
+    scratch->residual = take_rows(arena, batch, hparams->streams * hparams->hidden);
+    scratch->projected_mixes = take_rows(arena, batch, hyper_mixes(model));
+    scratch->selections =
+        arena_take(arena, batch * selection_stride(hparams, size->positions) * sizeof(int32_t));
+    scratch->selection_stride = selection_stride(hparams, size->positions);
     int branches = hparams->architecture->has_post_norms + hparams->architecture->has_dense_beside_moe;
-    scratch->branches = take_rows(arena, branches * batch, hparams->hidden);
+    if (hparams->sinkhorn_rounds || hparams->expert_latent) branches = hparams->expert_latent ? 2 : 1;
+    scratch->branches = take_rows(arena, branches * batch, widest_output(hparams));
     scratch->rotations = take_rows(arena, batch * hparams->rope_count, 2 * hparams->largest_rope_size);
     scratch->mixer = take_arena(arena, measure_mixers(hparams, size, 1).shared.used);
     scratch->router_logits = take_rows(arena, batch, hparams->experts);
     scratch->hidden = take_rows(arena, batch, MAX(dense_width, shared_width));
     scratch->routed_hidden = take_rows(arena, batch * hparams->experts_used, hparams->expert_width);
-    scratch->partial_sums =
-        take_rows(arena, batch * (expert_sums(hparams, size->threads, size->batch) - 1), hparams->hidden);
+    scratch->partial_sums = take_rows(arena, batch * (expert_sums(hparams, size->threads, size->batch) - 1),
+                                      widest_output(hparams));
     scratch->logits = (struct rows){arena_take(arena, sizeof(float) * size->outputs * hparams->vocabulary),
                                     hparams->vocabulary};
 }
@@ -105,7 +144,7 @@ static void place_matmuls(struct worker_scratch *scratch, struct arena *arena, c
         if (is_per_head || role == ROLE_EXPERT_GATE || role == ROLE_EXPERT_UP)
             own_bytes = MAX(own_bytes, needs.input_bytes);
     }
-    scratch->most_ops = MAX(blocks * (heads + most_step_matrices(&model->hparams)),
+    scratch->most_ops = MAX(blocks * (heads + MAX(STEP_MATRICES, input_matrices(model).count)),
                             model->hparams.experts + blocks * (model->hparams.experts_used + 1));
     size_t partial_rows = MAX(size->batch, 2 * MIN(size->batch, MAX_MATMUL_TOKENS));
     for (int slot = 0; slot < SLOTS_PER_WORKER; slot++)

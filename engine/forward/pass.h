@@ -39,6 +39,7 @@ struct token_buffers {
     int32_t *choices;          // [tokens][experts used]
     float *choice_weights;     // the same
     float *shared_weights;     // [tokens], of the shared experts; NULL where that is 1
+    struct rows mixes; // of hyper-connections: the weights of reading, of writing and between the streams
 };
 
 struct token_place {
@@ -48,8 +49,11 @@ struct token_place {
 struct shared_scratch {
     struct token_buffers buffers;
     struct token_place *tokens;
-    int32_t *history; // [sequences][positions]: token ids, or -1 where the states were filled
-    struct rows residual;
+    int32_t *history;     // [sequences][positions]: token ids, or -1 where the states were filled
+    struct rows residual; // [batch][streams][hidden]
+    struct rows projected_mixes;
+    int32_t *selections; // [batch][groups][top_k] blocks, which later layers may reuse
+    size_t selection_stride;
     struct rows branches;  // [up to 2][batch]: outputs that do not go straight into the residual
     struct rows rotations; // [ropes][batch]: cosines, then sines
     struct arena mixer;
@@ -116,6 +120,7 @@ struct context {
     struct sequence *sequences;
     double *frequencies; // of RoPE
     const struct routing *routing;
+    enum locality locality;
     struct observer observer;
     uint64_t tokens_run;
 };
@@ -176,6 +181,16 @@ static inline struct operator_work *pass_counts(const struct pass *pass, enum op
     return &pass->self->work.operators[kind];
 }
 
+static inline bool pass_decodes(const struct pass *pass) {
+    return pass->tokens == pass->batch->segment_count;
+}
+
+// As a pass of its own.
+static inline struct pass_size segment_size(const struct pass *pass, const struct segment *segment) {
+    return (struct pass_size){1, segment->count, pass->context->sequences[segment->sequence].length,
+                              pass->context->size.kv};
+}
+
 static inline struct range pass_share(const struct pass *pass, int count) {
     return even_part(count, pass->worker->index, pass->worker->count);
 }
@@ -200,6 +215,7 @@ struct rows pass_rms_norm(struct pass *pass, struct rows input, int columns, enu
 
 // ---- Arithmetic on one row
 
+void softmax(const struct kernels *kernels, float *values, int count);
 float dot_product(const float *left, const float *right, int count);
 
 // Divides by the root of `epsilon` plus the sum of the squares times `share`.
@@ -224,21 +240,34 @@ struct sublayer {
     enum operator_kind first_operator; // which also pays for the norm
     // A mixer's: takes from `scratch` what `run` will, to measure it.
     void (*reserve)(struct mixer_scratch *scratch, const struct layer_spec *spec);
-    int more_matrices; // in one of its steps, beyond STEP_MATRICES
 };
 
-extern const struct sublayer gqa_sublayer, mla_sublayer, delta_sublayer;
-extern const struct sublayer dense_sublayer, moe_sublayer, dense_and_moe_sublayer;
+extern const struct sublayer gqa_sublayer, mla_sublayer, compressed_sublayer, delta_sublayer;
+extern const struct sublayer dense_sublayer, moe_sublayer, dense_and_moe_sublayer, latent_moe_sublayer;
 extern const struct sublayer *const mixer_sublayers[MIXER_COUNT];
+
+// ---- The residual
+
+enum site { SITE_MIXER, SITE_FFN, SITE_LM_HEAD }; // that reads it
+
+// Fills every stream of a token from the first.
+void residual_begin(const struct pass *pass, int token);
+
+// The normed input of a site.
+struct rows residual_read(struct pass *pass, enum site site);
+
+// Runs a sublayer on the residual, and adds its output.
+void residual_add(struct pass *pass, const struct sublayer *sublayer, enum site site);
 
 // ---- RoPE
 
 // Radians a position, [ropes][largest_rope_size / 2], in a context of `positions`. The caller frees them.
 double *rope_frequencies(const struct weights *weights, int positions);
 
-// Computes a token's angles for every RoPE of the model; and rotates the start of `values` by this layer's.
+// Computes a token's angles for every RoPE of the model; and rotates the start of `values` by one.
 void rope_prepare(const struct pass *pass, int token);
-void rope_apply(const struct pass *pass, int token, float *values);
+void rope_apply(const struct pass *pass, const struct rope *rope, int token, float *values);
+void rope_apply_at(const struct pass *pass, const struct rope *rope, int position, float *values);
 
 // ---- Attention of a batch's queries over the layer's KV cache
 
@@ -267,6 +296,7 @@ struct attention_scratch {
     struct query_block *blocks;
     struct item_set *sets;
     const float **merged_pieces; // of one block
+    uint8_t *gathered;           // a block of listed rows
 };
 
 struct attention_scratch attention_take_scratch(struct mixer_scratch *scratch, const struct layer_spec *spec);
@@ -277,3 +307,49 @@ void attention_store(const struct pass *pass, int token, int head, const float *
 // The batch's own keys are in the cache. `outputs` may be `queries`. Waits for the team.
 void attend(struct pass *pass, const struct attention_scratch *scratch, struct heads queries,
             struct heads outputs);
+
+// ---- Pooling: a row of a cache is the sum of several positions' values, under a softmax for each channel
+
+struct pooling {
+    enum state_kind unpooled, pooled;
+    enum role offsets;     // added to the gates, by the position within its block
+    struct rows projected; // of each token: its values, then its gates
+    struct rows sums;      // a worker's own
+};
+
+struct pooling pooling_take_buffers(struct mixer_scratch *scratch, const struct layer_spec *spec,
+                                    enum state_kind unpooled, enum state_kind pooled, enum role offsets);
+
+// Adds the token to the window. After a barrier, pooling_finish returns the row that it completes, or NULL.
+void pooling_add(const struct pass *pass, const struct pooling *pooling, int token);
+float *pooling_finish(const struct pass *pass, const struct pooling *pooling, int token);
+
+// Rotates the row that a token completes as the first of its positions, and adds it to the cache.
+void pooling_store(const struct pass *pass, const struct pooling *pooling, int token, const struct rope *rope,
+                   int first_rotated, float *row);
+
+// ---- Selection: the indexer chooses the blocks that sparse attention reads
+
+struct indexer_buffers {
+    struct heads queries;
+    struct rows weights;
+    struct pooling keys;                   // whether they are pooled or not
+    struct rows shared_scores, own_scores; // in decode, and in prefill
+    struct item_set *sets;
+};
+
+struct indexer_buffers indexer_take_buffers(struct mixer_scratch *scratch, const struct layer_spec *spec);
+
+// Lists its matmuls of the mixer's input.
+void indexer_add_matmuls(struct pass *pass, const struct indexer_buffers *buffers, struct rows input);
+
+// Norms a low-rank query, and takes it to attention's queries and the indexer's.
+void project_low_rank_query(struct pass *pass, struct rows low_rank, struct destination queries,
+                            const struct indexer_buffers *indexer);
+
+// Caches the tokens' keys, leaves their selections in the shared scratch, and waits for the team.
+void indexer_select(struct pass *pass, const struct indexer_buffers *buffers, struct attention *attention);
+
+// The rows that one KV head of a token attends to, and the addresses of some of them.
+int listed_row_count(const struct pass *pass, int token);
+void list_rows(const struct pass *pass, int token, int kv_head, struct range which, const uint8_t **rows);

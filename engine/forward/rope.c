@@ -43,28 +43,36 @@ static float *rotation_of(const struct pass *pass, const struct rope *rope, int 
     return row_at(pass->shared->rotations, (rope - pass->hparams->ropes) * pass->context->size.batch + token);
 }
 
-void rope_prepare(const struct pass *pass, int token) {
+// Writes the cosines, then the sines.
+static void compute_rotation(const struct pass *pass, const struct rope *rope, int position, float *cosines) {
     const struct hparams *hparams = pass->hparams;
-    bool adjacent = hparams->architecture->rope_pairs == ROPE_ADJACENT;
-    int position = pass->shared->tokens[token].position;
-    for (int index = 0; index < hparams->rope_count; index++) {
-        struct rope rope = hparams->ropes[index];
-        const double *frequencies = pass->context->frequencies + index * (hparams->largest_rope_size / 2);
-        float *cosines = rotation_of(pass, &hparams->ropes[index], token), *sines = cosines + rope.size;
-        for (int pair = 0, pairs = rope.size / 2; pair < pairs; pair++) {
-            int left = adjacent ? 2 * pair : pair, right = adjacent ? left + 1 : left + pairs;
-            double turns = position * frequencies[pair] / (2 * M_PI);
-            float angle = (float)((turns - floor(turns)) * 2 * M_PI);
-            cosines[left] = cosines[right] = rope.gain * cosf(angle);
-            sines[right] = rope.gain * sinf(angle);
-            sines[left] = -sines[right];
-        }
+    const double *frequencies =
+        pass->context->frequencies + (rope - hparams->ropes) * (hparams->largest_rope_size / 2);
+    bool adjacent = rope->pairs == ROPE_ADJACENT;
+    float *sines = cosines + rope->size;
+    for (int pair = 0, pairs = rope->size / 2; pair < pairs; pair++) {
+        int left = adjacent ? 2 * pair : pair, right = adjacent ? left + 1 : left + pairs;
+        double turns = position * frequencies[pair] / (2 * M_PI);
+        float angle = (float)((turns - floor(turns)) * 2 * M_PI);
+        cosines[left] = cosines[right] = rope->gain * cosf(angle);
+        sines[right] = rope->gain * sinf(angle);
+        sines[left] = -sines[right];
     }
 }
 
-void rope_apply(const struct pass *pass, int token, float *values) {
-    const struct rope *rope = pass->spec->rope;
+void rope_prepare(const struct pass *pass, int token) {
+    const struct hparams *hparams = pass->hparams;
+    for (const struct rope *rope = hparams->ropes; rope < hparams->ropes + hparams->rope_count; rope++)
+        compute_rotation(pass, rope, pass->shared->tokens[token].position, rotation_of(pass, rope, token));
+}
+
+void rope_apply(const struct pass *pass, const struct rope *rope, int token, float *values) {
     const float *cosines = rotation_of(pass, rope, token);
-    pass->kernels->rope(pass->hparams->architecture->rope_pairs, values, cosines, cosines + rope->size,
-                        rope->size);
+    pass->kernels->rope(rope->pairs, values, cosines, cosines + rope->size, rope->size);
+}
+
+void rope_apply_at(const struct pass *pass, const struct rope *rope, int position, float *values) {
+    float cosines[2 * MAX_HEAD_SIZE];
+    compute_rotation(pass, rope, position, cosines);
+    pass->kernels->rope(rope->pairs, values, cosines, cosines + rope->size, rope->size);
 }

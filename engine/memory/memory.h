@@ -184,7 +184,8 @@ static inline size_t recurrent_floats(const struct state_layout *layout) {
     return delta_state_floats(layout->key_size) + 3 * layout->past_inputs * layout->key_size;
 }
 
-// The following positions follow in memory up to the end of the page.
+// The following positions follow in memory up to the end of the page. In a pooled cache `position` counts
+// rows.
 uint8_t *kv_cache_row(const struct state *cache, int sequence, int head, int position);
 
 // `value` is not read where it is part of the key.

@@ -24,7 +24,8 @@ static uint8_t *state_page(const struct state *state, int sequence, int head, in
 static bool same_layout(const struct state_layout *left, const struct state_layout *right) {
     return left->heads == right->heads && left->key_size == right->key_size &&
            left->value_size == right->value_size && left->window == right->window &&
-           left->value_is_in_key == right->value_is_in_key && left->past_inputs == right->past_inputs;
+           left->value_is_in_key == right->value_is_in_key && left->past_inputs == right->past_inputs &&
+           left->pooled == right->pooled && left->is_f16 == right->is_f16;
 }
 
 // ---- The KV cache
@@ -44,7 +45,8 @@ void kv_row_store(const struct state_layout *layout, enum kv_type kv, const stru
 }
 
 static void kv_size(struct state *cache, const struct context_size *size) {
-    int64_t window = cache->layout->window, all = divide_up(size->positions, PAGE_POSITIONS);
+    int64_t window = cache->layout->window,
+            all = divide_up(MAX(1, cache_rows(cache->layout, size->positions)), PAGE_POSITIONS);
     int64_t ring = divide_up(window + MAX(size->batch, size->rewind), PAGE_POSITIONS) + 1;
     cache->pages = (int)(window ? MIN(ring, all) : all);
     cache->page_bytes = (size_t)PAGE_POSITIONS * kv_row_bytes(cache->layout, cache->kv);
@@ -74,13 +76,32 @@ static void kv_fill(struct worker *worker, void *argument) {
     const struct state_filling *filling = argument;
     const struct state *cache = filling->state;
     int heads = cache->layout->heads,
-        pages = (int)MIN(cache->pages, divide_up(filling->depth, PAGE_POSITIONS));
+        pages = (int)MIN(cache->pages, divide_up(cache_rows(cache->layout, filling->depth), PAGE_POSITIONS));
     struct range mine = even_part(filling->sequences * heads * pages, worker->index, worker->count);
     for (int task = mine.first; task < mine.end; task++)
         memcpy(state_page(cache, task / pages / heads, task / pages % heads, task % pages),
                filling->samples +
                    random_at(filling->layer, task) % SAMPLE_ROWS * (cache->page_bytes / PAGE_POSITIONS),
                cache->page_bytes);
+}
+
+// Each key is spliced from several samples, so that no two are alike. Every query then finds its best keys
+// anywhere in the context, and other ones than the query before it.
+static void index_fill(struct worker *worker, void *argument) {
+    enum { SPLICED_BYTES = 32 };
+    const struct state_filling *filling = argument;
+    const struct state *cache = filling->state;
+    size_t row_bytes = cache->page_bytes / PAGE_POSITIONS;
+    struct range mine =
+        even_part((int)cache_rows(cache->layout, filling->depth), worker->index, worker->count);
+    for (int sequence = 0; sequence < filling->sequences; sequence++)
+        for (int row = mine.first; row < mine.end; row++) {
+            uint8_t *key = kv_cache_row(cache, sequence, 0, row);
+            uint64_t seed = random_at(random_at(filling->layer, sequence), row);
+            for (size_t at = 0; at < row_bytes; at += SPLICED_BYTES)
+                memcpy(key + at, filling->samples + random_at(seed, at) % SAMPLE_ROWS * row_bytes + at,
+                       MIN(SPLICED_BYTES, row_bytes - at));
+        }
 }
 
 // Earlier rows stay as they are, so there is nothing to save or restore, unless a ring has overwritten what
@@ -155,6 +176,10 @@ static const struct {
 } kinds[STATE_COUNT] = {
     [STATE_KV] = {kv_size, kv_make_samples, kv_fill, kv_rewind},
     [STATE_RECURRENT] = {recurrent_size, recurrent_make_samples, recurrent_fill, recurrent_rewind},
+    [STATE_ENTRIES] = {kv_size, kv_make_samples, kv_fill, kv_rewind},
+    [STATE_INDEX] = {kv_size, kv_make_samples, index_fill, kv_rewind},
+    [STATE_UNPOOLED_ENTRIES] = {kv_size, kv_make_samples, kv_fill, kv_rewind},
+    [STATE_UNPOOLED_INDEX] = {kv_size, kv_make_samples, kv_fill, kv_rewind},
 };
 
 static bool is_foldable(const struct state_layout *layout) { return layout->heads && !layout->window; }
@@ -190,8 +215,9 @@ static double place(struct states *states, const struct hparams *hparams, const 
     for (int layer = 0; layer < states->layers; layer++)
         for (int kind = 0; kind < STATE_COUNT; kind++) {
             struct state *state = &states->of_layer[layer][kind];
-            *state = (struct state){&hparams->specs[layer].states[kind], size->kv, .nodes = nodes,
-                                    .first_node = next_node};
+            const struct state_layout *layout = &hparams->specs[layer].states[kind];
+            *state =
+                (struct state){layout, cache_type(layout, size->kv), .nodes = nodes, .first_node = next_node};
             if (!state->layout->heads) continue;
             const struct state *target =
                 is_foldable(state->layout) && held-- <= 0 ? fold_target(states, layer, kind) : NULL;

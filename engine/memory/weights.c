@@ -155,6 +155,16 @@ static void touch_pages(struct worker *worker, void *argument) {
     numa_touch_arenas(&weights->numa, weights->arenas, worker);
 }
 
+static bool check_token_experts(const struct weights *weights, int layer, struct error *error) {
+    const struct tensor *tensor = model_tensor(weights->model, ROLE_TOKEN_EXPERTS, layer);
+    const uint32_t *experts = (const uint32_t *)weights->vectors[layer + 1][ROLE_TOKEN_EXPERTS];
+    for (int64_t index = 0; index < (int64_t)tensor->extent.columns * tensor->extent.rows; index++)
+        if (experts[index] >= (uint32_t)weights->model->hparams.experts)
+            return FAIL(error, STATUS_BAD_INPUT, "%s: tensor '%s' names an expert that does not exist",
+                        weights->model->source, tensor->stored->name);
+    return true;
+}
+
 static void locate(struct weights *weights) {
     struct residence found;
     for (int node = 0; node < weights->nodes; node++)
@@ -170,6 +180,8 @@ static bool load(struct weights *weights, struct team *team, struct error *error
             if (!load_floats(weights, role, layer) || !load_matrix(weights, role, layer, team))
                 return FAIL(error, STATUS_BAD_INPUT, "%s: cannot read tensor '%s'", model->source,
                             model_tensor(model, role, layer)->stored->name);
+    for (int layer = 0; layer < model->hparams.layers; layer++)
+        if (!check_token_experts(weights, layer, error)) return false;
     locate(weights);
     return true;
 }

@@ -3,9 +3,10 @@
 
 // clang-format off
 #define QWEN_HYBRID \
-    .is_hybrid = true, .full_attention_period = 4, .gates_attention = true, .qk_norm = QK_NORM_EACH_HEAD, \
+    .recurrent = MIXER_DELTA, .full_attention_period = 4, .gates_attention = true, .qk_norm = QK_NORM_EACH_HEAD, \
     .rope_pairs = ROPE_HALVES, .gating = GATING_SOFTMAX, .renormalises = true, .weighs_shared_experts = true, \
     .ffn_norm = "post_attention_norm"
+#define KDA .recurrent = MIXER_KDA, .recurrent_gate = GLU_SIGMOID
 #define GEMMA .rope_pairs = ROPE_HALVES, .activation = GLU_GEGLU, .gating = GATING_SOFTMAX, .scales_embedding = true
 #define WINDOWED_GEMMA \
     GEMMA, .full_attention_period = 6, .has_local_rope = true, .qk_norm = QK_NORM_EACH_HEAD, .has_post_norms = true
@@ -38,6 +39,17 @@ static const struct architecture architectures[] = {
     {.name = "deepseek2", .model_types = {"deepseek_v2", "deepseek_v3", "kimi_k2", "glm4_moe_lite"},
      .gating = GATING_SOFTMAX, .mixer = MIXER_MLA, .has_equal_mscales = true},
     {.name = "mistral4", .model_types = {"mistral4"}, .gating = GATING_SOFTMAX, .mixer = MIXER_MLA},
+    {.name = "deepseek32", .model_types = {"deepseek_v32"}, .gating = GATING_SIGMOID, .mixer = MIXER_MLA,
+     .indexer = INDEXER_POSITIONS, .index_rope_pairs = ROPE_HALVES},
+    {.name = "glm-dsa", .model_types = {"glm_moe_dsa"}, .gating = GATING_SIGMOID, .mixer = MIXER_MLA,
+     .indexer = INDEXER_POSITIONS, .may_reuse_selections = true},
+    {.name = "deepseek4", .model_types = {"deepseek_v4"}, .gating = GATING_ROOT_OF_SOFTPLUS, .mixer = MIXER_COMPRESSED,
+     .residual = RESIDUAL_HYPER, .activation = GLU_LIMITED_SWIGLU, .has_mxfp4_experts = true},
+    {.name = "glm5-next", .model_types = {"glm5_next"}, .gating = GATING_SIGMOID, .mixer = MIXER_MLA,
+     KDA, .length_epsilon = 1e-6F, .indexer = INDEXER_POOLS, .residual = RESIDUAL_HYPER,
+     .may_reuse_selections = true, .activation = GLU_LIMITED_SWIGLU},
+    {.name = "kimi-k3", .model_types = {"kimi_k3"}, .gating = GATING_SIGMOID, .mixer = MIXER_MLA, .has_no_rope = true,
+     .gates_attention = true, KDA, .residual = RESIDUAL_CHECKPOINTS, .activation = GLU_SITU},
     {.name = "gpt-oss", .model_types = {"gpt_oss"}, .rope_pairs = ROPE_HALVES,
      .activation = GLU_CLAMPED_SWIGLU, .gating = GATING_SOFTMAX_OF_CHOSEN, .full_attention_period = 2,
      .has_sinks = true, .has_biases = true, .has_mxfp4_experts = true, .ffn_norm = "post_attention_norm"},

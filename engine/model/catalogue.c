@@ -96,7 +96,8 @@ static bool has_tensor(const struct hparams *hparams, struct optional_tensors op
     case ROLE_VALUE: return !optional.keys_are_values || hparams->specs[layer].states[STATE_KV].window;
     case ROLE_QUERY_NORM:
     case ROLE_KEY_NORM: return optional.qk_norms;
-    case ROLE_CHOICE_BIAS: return hparams->gating == GATING_SIGMOID;
+    case ROLE_CHOICE_BIAS:
+        return hparams->gating == GATING_SIGMOID || hparams->gating == GATING_ROOT_OF_SOFTPLUS;
     default: return false;
     }
 }
@@ -118,6 +119,10 @@ static void write_tensors(struct gguf_writer *writer, const struct hparams *hpar
             if (is_fused) extent.rows = fusion.rows;
             struct tensor_name name = is_fused ? tensor_name(fusion.stem, layer, "weight")
                                                : role_name(hparams, role, layer, "weight");
+            if (role_traits[role].form == ROLE_IS_INTEGERS) {
+                gguf_write_integers(writer, name.text, extent.columns, extent.rows);
+                continue;
+            }
             enum role typed_as = role == ROLE_EMBEDDING && !optional.own_lm_head ? ROLE_LM_HEAD : role;
             gguf_write_tensor(writer, name.text, recipe_type(recipe, hparams, full_layers, typed_as, layer),
                               extent.columns, extent.rows, extent.copies);

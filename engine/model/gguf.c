@@ -375,6 +375,12 @@ void gguf_write_tensor(struct gguf_writer *writer, const char *name, enum tensor
     writer->data_bytes += round_up((int64_t)stored_bytes(type, columns) * rows * copies, GGUF_ALIGNMENT);
 }
 
+void gguf_write_integers(struct gguf_writer *writer, const char *name, int columns, int rows) {
+    gguf_write_tensor(writer, name, TYPE_F32, columns, rows, 1);
+    uint8_t *type_id = writer->tensors.bytes + writer->tensors.size - sizeof(uint64_t) - sizeof(uint32_t);
+    memcpy(type_id, &(uint32_t){GGUF_TENSOR_I32}, sizeof(uint32_t));
+}
+
 struct byte_string gguf_writer_header(const struct gguf_writer *writer) {
     struct byte_string header = {0};
     append_integer(&header, GGUF_MAGIC, 4);

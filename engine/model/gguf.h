@@ -39,6 +39,8 @@ struct gguf_value {
     const uint8_t *data;
 };
 
+enum { GGUF_TENSOR_I32 = 26 }; // a type_id
+
 struct gguf_tensor {
     char name[64];
     int type_id;                              // as in the file; it may be one that we do not know
@@ -105,6 +107,8 @@ void gguf_write_number(struct gguf_writer *writer, const char *key, enum gguf_ki
 void gguf_write_numbers(struct gguf_writer *writer, const char *key, enum gguf_kind kind,
                         const double *numbers, int count);
 void gguf_write_string(struct gguf_writer *writer, const char *key, const char *text);
+void gguf_write_integers(struct gguf_writer *writer, const char *name, int columns,
+                         int rows); // a tensor of int32
 void gguf_write_tensor(struct gguf_writer *writer, const char *name, enum tensor_type type, int columns,
                        int rows, int copies);
 

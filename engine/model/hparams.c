@@ -57,6 +57,9 @@ float key_factor(struct gguf_keys *keys, const char *key, double unused) {
     return (float)(value == 0 ? unused : value);
 }
 
+bool key_is_present(const struct gguf_keys *keys, const char *key) { return find(keys, key); }
+double key_signed(const struct gguf_keys *keys, const char *key) { return element(keys, find(keys, key)); }
+
 struct gguf_string key_string(const struct gguf_keys *keys, const char *key) {
     return gguf_text(find(keys, key));
 }
@@ -85,12 +88,14 @@ static void read_experts(struct gguf_keys *keys, struct hparams *hparams) {
     const char *width =
         find(keys, "expert_feed_forward_length") ? "expert_feed_forward_length" : "feed_forward_length";
     hparams->expert_width = key_count(keys, width, REQUIRED, MAX_WIDTH);
+    if (hparams->checkpoint_period)
+        hparams->expert_latent = key_count(keys, "expert_latent_length", 0, MAX_WIDTH);
     read_shared_experts(keys, hparams);
     int groups = key_count(keys, "expert_group_count", 1, hparams->experts);
     hparams->expert_groups = MAX(1, groups);
     hparams->expert_groups_used =
         groups > 1 ? key_count(keys, "expert_group_used_count", REQUIRED, groups) : 1;
-    int gating = key_count(keys, "expert_gating_func", 0, GATING_SOFTMAX_OF_CHOSEN);
+    int gating = key_count(keys, "expert_gating_func", 0, GATING_ROOT_OF_SOFTPLUS);
     hparams->gating = gating ? (enum gating)gating : usual_gating(hparams);
     hparams->renormalises =
         hparams->architecture->renormalises || key_count(keys, "expert_weights_norm", 0, 1);
@@ -104,7 +109,7 @@ static void describe_ffn(struct gguf_keys *keys, struct layer_spec *spec) {
     const struct hparams *hparams = keys->hparams;
     struct extent *extents = spec->extents;
     int hidden = hparams->hidden;
-    if (spec->ffn != FFN_MOE) {
+    if (spec->ffn == FFN_DENSE || spec->ffn == FFN_DENSE_AND_MOE) {
         int width = key_count(keys, "feed_forward_length", REQUIRED, MAX_WIDTH);
         extents[ROLE_GATE] = extents[ROLE_UP] = matrix_of(hidden, width);
         extents[ROLE_DOWN] = matrix_of(width, hidden);
@@ -112,16 +117,61 @@ static void describe_ffn(struct gguf_keys *keys, struct layer_spec *spec) {
     if (spec->ffn == FFN_DENSE) return;
     int experts = hparams->experts, width = hparams->expert_width, shared_width = hparams->shared_width;
     extents[ROLE_ROUTER] = matrix_of(hidden, experts);
-    extents[ROLE_CHOICE_BIAS] = vector_of(experts);
-    extents[ROLE_EXPERT_GATE] = extents[ROLE_EXPERT_UP] = matrices_of(hidden, width, experts);
-    extents[ROLE_EXPERT_DOWN] = matrices_of(width, hidden, experts);
+    if (keys->layer < key_count(keys, "hash_layer_count", 0, MAX_LAYERS))
+        extents[ROLE_TOKEN_EXPERTS] = matrix_of(hparams->experts_used, hparams->vocabulary);
+    else
+        extents[ROLE_CHOICE_BIAS] = vector_of(experts);
+    int latent = hparams->expert_latent, inputs = latent ? latent : hidden;
+    extents[ROLE_LATENT_DOWN] = matrix_of(hidden, latent);
+    extents[ROLE_LATENT_NORM] = vector_of(latent);
+    extents[ROLE_LATENT_UP] = matrix_of(latent, hidden);
+    extents[ROLE_EXPERT_GATE] = extents[ROLE_EXPERT_UP] = matrices_of(inputs, width, experts);
+    extents[ROLE_EXPERT_DOWN] = matrices_of(width, inputs, experts);
     extents[ROLE_SHARED_GATE] = extents[ROLE_SHARED_UP] = matrix_of(hidden, shared_width);
     extents[ROLE_SHARED_DOWN] = matrix_of(shared_width, hidden);
     if (hparams->architecture->weighs_shared_experts) extents[ROLE_SHARED_WEIGHT] = vector_of(hidden);
-    if (spec->ffn == FFN_MOE) return;
+    if (spec->ffn != FFN_DENSE_AND_MOE) return;
     extents[ROLE_ROUTER_NORM] = extents[ROLE_EXPERTS_NORM] = vector_of(hidden);
     extents[ROLE_POST_DENSE_NORM] = extents[ROLE_POST_EXPERTS_NORM] = vector_of(hidden);
     extents[ROLE_EXPERT_SCALES] = vector_of(experts);
+}
+
+// The kernels know each activation by its published constants.
+static void read_activation(struct gguf_keys *keys, struct hparams *hparams) {
+    hparams->activation = hparams->architecture->activation;
+    if (hparams->activation == GLU_SITU)
+        key_require(keys,
+                    key_factor(keys, "activation.situ_beta", 0) == 4 &&
+                        key_factor(keys, "activation.situ_linear_beta", 0) == 25,
+                    "the activation's limits must be 4 and 25");
+    if (hparams->activation != GLU_LIMITED_SWIGLU) return;
+    float limit = key_factor(keys, "swiglu_clamp_exp", 0);
+    bool is_one_limit =
+        !key_is_present(keys, "swiglu_clamp_shexp") || key_factor(keys, "swiglu_clamp_shexp", 0) == limit;
+    key_require(keys, is_one_limit && (limit == 0 || limit == 10),
+                "SwiGLU's limit must be 10 everywhere, or absent");
+    if (limit == 0) hparams->activation = GLU_SWIGLU;
+}
+
+static void read_residual(struct gguf_keys *keys, struct hparams *hparams) {
+    struct extent *extents = hparams->extents;
+    hparams->streams = 1;
+    extents[ROLE_FINAL_NORM] = vector_of(hparams->hidden);
+    if (hparams->architecture->residual == RESIDUAL_CHECKPOINTS) {
+        hparams->checkpoint_period = key_count(keys, "attn_res.block_size", REQUIRED, MAX_LAYERS);
+        hparams->streams += (int)divide_up(hparams->layers, hparams->checkpoint_period);
+        key_require(keys, hparams->streams <= MAX_STREAMS, "the residual has more than 15 checkpoints");
+        extents[ROLE_FFN_SCORE] = vector_of(hparams->hidden);
+    }
+    if (hparams->architecture->residual != RESIDUAL_HYPER) return;
+    int streams = hparams->streams = key_count(keys, "hyper_connection.count", REQUIRED, MAX_HYPER_STREAMS);
+    key_require(keys, streams > 1, "hyper-connections need at least two streams");
+    hparams->sinkhorn_rounds = key_count(keys, "hyper_connection.sinkhorn_iterations", REQUIRED, 1000);
+    hparams->mix_epsilon = key_factor(keys, "hyper_connection.epsilon", 0);
+    if (hparams->architecture->mixer != MIXER_COMPRESSED) return; // others give the LM head the streams' mean
+    extents[ROLE_FFN_MIX] = matrix_of(streams * hparams->hidden, streams);
+    extents[ROLE_FFN_MIX_BIAS] = vector_of(streams);
+    extents[ROLE_FFN_MIX_SCALES] = vector_of(1);
 }
 
 static void describe_residual(const struct hparams *hparams, struct extent *extents) {
@@ -129,6 +179,13 @@ static void describe_residual(const struct hparams *hparams, struct extent *exte
     if (hparams->architecture->has_post_norms)
         extents[ROLE_POST_MIXER_NORM] = extents[ROLE_POST_FFN_NORM] = vector_of(hparams->hidden);
     if (hparams->architecture->scales_layers) extents[ROLE_LAYER_SCALE] = vector_of(1);
+    if (hparams->checkpoint_period)
+        extents[ROLE_MIXER_SCORE] = extents[ROLE_FFN_SCORE] = vector_of(hparams->hidden);
+    if (hparams->architecture->residual != RESIDUAL_HYPER) return;
+    int streams = hparams->streams, mixes = (2 + streams) * streams;
+    extents[ROLE_MIXER_MIX] = extents[ROLE_FFN_MIX] = matrix_of(streams * hparams->hidden, mixes);
+    extents[ROLE_MIXER_MIX_BIAS] = extents[ROLE_FFN_MIX_BIAS] = vector_of(mixes);
+    extents[ROLE_MIXER_MIX_SCALES] = extents[ROLE_FFN_MIX_SCALES] = vector_of(3);
 }
 
 // Whether the layer is one of those between the layers of full attention. A file lists them or gives a
@@ -141,14 +198,15 @@ static bool is_between_full_layers(struct gguf_keys *keys, const char *list_key,
 }
 
 static bool is_recurrent(struct gguf_keys *keys) {
-    return keys->hparams->architecture->is_hybrid &&
-           is_between_full_layers(keys, "attention.recurrent_layers", "full_attention_interval");
+    enum mixer_kind recurrent = keys->hparams->architecture->recurrent;
+    if (recurrent == MIXER_KDA) return !key_count(keys, "attention.head_count_kv", 1, MAX_HEADS);
+    return recurrent && is_between_full_layers(keys, "attention.recurrent_layers", "full_attention_interval");
 }
 
 static int window_of(struct gguf_keys *keys) {
     const struct architecture *architecture = keys->hparams->architecture;
     const char *pattern = "attention.sliding_window_pattern";
-    if (architecture->is_hybrid || !architecture->full_attention_period ||
+    if (architecture->recurrent || !architecture->full_attention_period ||
         !is_between_full_layers(keys, pattern, pattern))
         return 0;
     return key_count(keys, "attention.sliding_window", architecture->has_local_rope ? 0 : REQUIRED, 1 << 24);
@@ -157,15 +215,17 @@ static int window_of(struct gguf_keys *keys) {
 // The one place where a layer's number decides its kind.
 static void describe_layers(struct gguf_keys *keys, struct hparams *hparams) {
     const struct architecture *architecture = hparams->architecture;
-    enum ffn_kind routed = architecture->has_dense_beside_moe ? FFN_DENSE_AND_MOE : FFN_MOE;
+    enum ffn_kind routed = architecture->has_dense_beside_moe ? FFN_DENSE_AND_MOE
+                           : hparams->expert_latent           ? FFN_LATENT_MOE
+                                                              : FFN_MOE;
     int dense_layers =
         hparams->experts ? key_count(keys, "leading_dense_block_count", 0, MAX_LAYERS) : hparams->layers;
     hparams->specs = allocate(hparams->layers, sizeof *hparams->specs);
-    hparams->ropes = allocate(hparams->layers, sizeof *hparams->ropes);
+    hparams->ropes = allocate(hparams->layers, 2 * sizeof *hparams->ropes); // attention's and the indexer's
     for (int layer = 0; layer < hparams->layers && !keys->failed; layer++) {
         struct layer_spec *spec = &hparams->specs[layer];
         keys->layer = layer;
-        spec->mixer = is_recurrent(keys) ? MIXER_DELTA : architecture->mixer;
+        spec->mixer = is_recurrent(keys) ? architecture->recurrent : architecture->mixer;
         spec->ffn = layer < dense_layers ? FFN_DENSE : routed;
         spec->states[STATE_KV].window = window_of(keys);
         describe_residual(hparams, spec->extents);
@@ -205,12 +265,13 @@ bool hparams_read(const struct gguf *gguf, struct hparams *hparams, struct error
     key_require(
         &keys, !hparams->is_unknown_variant,
         "per-layer embeddings and KV caches shared between layers, as in Gemma 4 E2B and E4B, are not supported");
+    read_activation(&keys, hparams);
+    read_residual(&keys, hparams);
     read_experts(&keys, hparams);
     describe_layers(&keys, hparams);
 
     struct extent *extents = hparams->extents;
     extents[ROLE_EMBEDDING] = extents[ROLE_LM_HEAD] = matrix_of(hparams->hidden, hparams->vocabulary);
-    extents[ROLE_FINAL_NORM] = vector_of(hparams->hidden);
     int pairs = 0;
     for (const struct rope *rope = hparams->ropes; rope < hparams->ropes + hparams->rope_count; rope++)
         if (!rope->is_local) pairs = MAX(pairs, rope->size / 2);
@@ -234,6 +295,12 @@ int routed_layers(const struct hparams *hparams) { return routed_layers_before(h
 bool has_recurrent_state(const struct hparams *hparams) {
     for (int layer = 0; layer < hparams->layers; layer++)
         if (hparams->specs[layer].states[STATE_RECURRENT].heads) return true;
+    return false;
+}
+
+bool has_indexer(const struct hparams *hparams) {
+    for (int layer = 0; layer < hparams->layers; layer++)
+        if (hparams->specs[layer].selection.index_heads) return true;
     return false;
 }
 

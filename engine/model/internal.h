@@ -15,7 +15,7 @@ bool hparams_read(const struct gguf *gguf, struct hparams *hparams, struct error
 void hparams_free(struct hparams *hparams);
 
 // Far above real models, and low enough that no product of sizes overflows.
-enum { MAX_LAYERS = 1024, MAX_WIDTH = 1 << 18, MAX_HEADS = 1024, MAX_HEAD_SIZE = 4096, MAX_EXPERTS = 4096 };
+enum { MAX_LAYERS = 1024, MAX_WIDTH = 1 << 18, MAX_HEADS = 1024, MAX_EXPERTS = 4096 };
 enum { REQUIRED = -1 }; // in place of a default
 
 // Reads the GGUF keys under an architecture's name. It keeps the first complaint, so that keys read as a
@@ -31,6 +31,8 @@ struct gguf_keys {
 void key_require(struct gguf_keys *keys, bool holds, const char *complaint);
 int key_count(struct gguf_keys *keys, const char *key, int absent, int limit);
 float key_factor(struct gguf_keys *keys, const char *key, double unused);
+bool key_is_present(const struct gguf_keys *keys, const char *key);
+double key_signed(const struct gguf_keys *keys, const char *key);             // NAN if absent
 struct gguf_string key_string(const struct gguf_keys *keys, const char *key); // empty if absent
 
 // ---- Mixers: all that is known of one without running it. Its forward step is in engine/forward.
@@ -51,6 +53,26 @@ struct mixer {
 
 extern const struct mixer mixers[MIXER_COUNT];
 
+// What all kinds of attention share, from mixers.c.
+struct rope read_rope(struct gguf_keys *keys, int usual_size);
+const struct rope *share_rope(struct hparams *hparams, struct rope rope);
+double positions_seen(const struct state_layout *cache, int64_t length);
+void add_fp32_attention(struct work_counter *counter, int layer, bool is_expanded);
+
+// From sparse.c. An indexer is described after the rest of its layer's attention.
+void indexer_describe(struct gguf_keys *keys, struct layer_spec *spec);
+void compressed_describe(struct gguf_keys *keys, struct layer_spec *spec);
+void compressed_count_work(struct work_counter *counter, int layer);
+
+// Of one sequence and KV head: the rows that its queries see between them, and how many differ.
+struct rows_read {
+    double seen, distinct;
+};
+
+struct rows_read selected_rows(const struct layer_spec *spec, struct pass_size pass);
+
+// From recurrent.c.
+void kda_describe(struct gguf_keys *keys, struct layer_spec *spec);
 void delta_describe(struct gguf_keys *keys, struct layer_spec *spec);
 void delta_count_work(struct work_counter *counter, int layer);
 uint64_t recurrent_state_bytes(const struct layer_spec *spec);

@@ -14,9 +14,11 @@ static void read_heads(struct gguf_keys *keys, struct layer_spec *spec) {
     spec->value_size = key_count(keys, "attention.value_length", usual_size, MAX_HEAD_SIZE);
 }
 
-static struct rope read_rope(struct gguf_keys *keys, int usual_size) {
+struct rope read_rope(struct gguf_keys *keys, int usual_size) {
     struct gguf_string scaling = key_string(keys, "rope.scaling.type");
-    struct rope rope = {.yarn = gguf_string_equals(scaling, "yarn"), .factor = 1};
+    struct rope rope = {.yarn = gguf_string_equals(scaling, "yarn"),
+                        .factor = 1,
+                        .pairs = keys->hparams->architecture->rope_pairs};
     rope.size = key_count(keys, "rope.dimension_count", usual_size, MAX_HEAD_SIZE);
     rope.base = key_factor(keys, "rope.freq_base", 10000);
     if (!gguf_string_equals(scaling, "none"))
@@ -33,8 +35,9 @@ static void read_windowed(struct gguf_keys *keys, struct layer_spec *spec, struc
     spec->value_size = key_count(keys, "attention.value_length_swa", spec->value_size, MAX_HEAD_SIZE);
     rope->size = key_count(keys, "rope.dimension_count_swa", rope->size, MAX_HEAD_SIZE);
     if (keys->hparams->architecture->has_local_rope)
-        *rope = (struct rope){rope->size, key_factor(keys, "rope.freq_base_swa", 10000), .factor = 1,
-                              .gain = 1, .is_local = true};
+        *rope = (struct rope){rope->size,           key_factor(keys, "rope.freq_base_swa", 10000),
+                              .factor = 1,          .gain = 1,
+                              .pairs = rope->pairs, .is_local = true};
 }
 
 // YaRN sharpens attention by the logarithm of its factor.
@@ -45,11 +48,11 @@ static bool yarn_applies(const struct rope *rope) { return rope->yarn && rope->f
 static const float USUAL_YARN_MULTIPLIER = 0.1F;
 
 // Layers with equal RoPE share one, so that a pass computes its angles once.
-static const struct rope *share_rope(struct hparams *hparams, struct rope rope) {
+const struct rope *share_rope(struct hparams *hparams, struct rope rope) {
     for (const struct rope *known = hparams->ropes; known < hparams->ropes + hparams->rope_count; known++)
         if (known->size == rope.size && known->base == rope.base && known->factor == rope.factor &&
             known->gain == rope.gain && known->unscaled_context == rope.unscaled_context &&
-            known->yarn == rope.yarn && known->is_local == rope.is_local)
+            known->yarn == rope.yarn && known->pairs == rope.pairs && known->is_local == rope.is_local)
             return known;
     hparams->largest_rope_size = MAX(hparams->largest_rope_size, rope.size);
     hparams->ropes[hparams->rope_count] = rope;
@@ -74,11 +77,22 @@ static int64_t kept_positions(const struct state_layout *cache, int64_t length) 
 uint64_t state_bytes(const struct layer_spec *spec, enum state_kind kind, enum kv_type kv, int64_t depth) {
     if (kind == STATE_RECURRENT) return recurrent_state_bytes(spec);
     const struct state_layout *cache = &spec->states[kind];
-    return (uint64_t)kept_positions(cache, depth) * cache->heads * kv_row_bytes(cache, kv);
+    return (uint64_t)cache_rows(cache, kept_positions(cache, depth)) * cache->heads *
+           kv_row_bytes(cache, cache_type(cache, kv));
+}
+
+uint64_t state_read_bytes(const struct layer_spec *spec, enum state_kind kind, enum kv_type kv,
+                          int64_t depth) {
+    const struct selection *selection = &spec->selection;
+    bool selects = leaves_blocks_out(selection, depth);
+    if (kind == STATE_INDEX && !selects) return 0;
+    bool is_selected = selects && kind == (spec->states[STATE_ENTRIES].heads ? STATE_ENTRIES : STATE_KV);
+    int64_t left_out = is_selected ? candidate_blocks(selection, depth) - selection->top_k : 0;
+    return state_bytes(spec, kind, kv, depth - left_out * selection->block);
 }
 
 // Positions that the first `length` tokens of a sequence see between them.
-static double positions_seen(const struct state_layout *cache, int64_t length) {
+double positions_seen(const struct state_layout *cache, int64_t length) {
     double growing = (double)kept_positions(cache, length);
     return growing * (growing + 1) / 2 + ((double)length - growing) * growing;
 }
@@ -86,19 +100,26 @@ static double positions_seen(const struct state_layout *cache, int64_t length) {
 void count_attention(struct operator_work *counts, const struct layer_spec *spec, struct pass_size pass,
                      struct attention_arithmetic arithmetic, bool is_expanded) {
     const struct state_layout *cache = &spec->states[STATE_KV];
-    int64_t read = kept_positions(cache, pass.depth + 1) + pass.tokens - 1;
-    double seen = positions_seen(cache, pass.depth + pass.tokens) - positions_seen(cache, pass.depth);
-    double scores = seen * pass.sequences * spec->heads;
-    counts->bytes += (double)pass.sequences * (double)read * cache->heads * kv_row_bytes(cache, pass.kv);
+    struct rows_read rows = {positions_seen(cache, pass.depth + pass.tokens) -
+                                 positions_seen(cache, pass.depth),
+                             (double)(kept_positions(cache, pass.depth + 1) + pass.tokens - 1)};
+    if (lists_rows(spec, pass.depth + pass.tokens)) {
+        struct rows_read selected = selected_rows(spec, pass),
+                         window = cache->window ? rows : (struct rows_read){0};
+        rows = (struct rows_read){selected.seen + window.seen, selected.distinct + window.distinct};
+    }
+    double scores = rows.seen * pass.sequences * spec->heads;
+    counts->bytes += (double)pass.sequences * rows.distinct * cache->heads * kv_row_bytes(cache, pass.kv);
     counts->operations[arithmetic.scores] += 2 * scores * (is_expanded ? spec->key_size : cache->key_size);
     counts->operations[arithmetic.values] +=
         2 * scores * (is_expanded ? spec->value_size : cache->value_size);
 }
 
-static void add_fp32_attention(struct work_counter *counter, int layer, bool is_expanded) {
+void add_fp32_attention(struct work_counter *counter, int layer, bool is_expanded) {
     struct operator_work attention = {0};
     count_attention(&attention, &counter->model->hparams.specs[layer], counter->pass,
                     (struct attention_arithmetic){ARITHMETIC_FP32, ARITHMETIC_FP32}, is_expanded);
+    count_indexing(&attention, &counter->model->hparams.specs[layer], counter->pass, ARITHMETIC_FP32);
     counter_add_mixing(counter, &counter->sum.attention, attention);
 }
 
@@ -141,6 +162,7 @@ static void gqa_describe(struct gguf_keys *keys, struct layer_spec *spec) {
 
     struct state_layout *cache = &spec->states[STATE_KV];
     *cache = (struct state_layout){spec->kv_heads, spec->key_size, spec->value_size, .window = cache->window};
+    indexer_describe(keys, spec);
 }
 
 static void gqa_count_work(struct work_counter *counter, int layer) {
@@ -152,6 +174,8 @@ static void gqa_count_work(struct work_counter *counter, int layer) {
 static void mla_describe(struct gguf_keys *keys, struct layer_spec *spec) {
     read_heads(keys, spec);
     struct rope rope = read_rope(keys, spec->key_size);
+    if (keys->hparams->architecture->has_no_rope)
+        rope = (struct rope){rope.size, 1, .factor = INFINITY, .gain = 1};
     spec->kv_heads = 1;
     spec->query_rank = key_count(keys, "attention.q_lora_rank", 0, MAX_WIDTH);
     spec->kv_rank = key_count(keys, "attention.kv_lora_rank", REQUIRED, MAX_HEAD_SIZE);
@@ -184,18 +208,22 @@ static void mla_describe(struct gguf_keys *keys, struct layer_spec *spec) {
 
     struct state_layout *cache = &spec->states[STATE_KV];
     *cache = (struct state_layout){1, rank + rope.size, rank, cache->window, .value_is_in_key = true};
+    if (keys->hparams->architecture->gates_attention)
+        extents[ROLE_OUTPUT_GATE] = matrix_of(hidden, heads * spec->value_size);
+    indexer_describe(keys, spec);
 }
 
-bool mla_expands_cache(const struct layer_spec *spec, int sequences, int tokens) {
+bool mla_expands_cache(const struct layer_spec *spec, struct pass_size pass) {
     int64_t expanded = spec->key_size - spec->rope->size + spec->value_size;
-    return sequences == 1 && tokens * (2 * spec->kv_rank - expanded) > spec->kv_rank * expanded;
+    return pass.sequences == 1 && !lists_rows(spec, pass.depth + pass.tokens) &&
+           pass.tokens * (2 * spec->kv_rank - expanded) > spec->kv_rank * expanded;
 }
 
 // The up-projections apply either to each cached position or to each new token.
 static void mla_count_work(struct work_counter *counter, int layer) {
     const struct layer_spec *spec = &counter->model->hparams.specs[layer];
     struct pass_size pass = counter->pass;
-    bool expands = mla_expands_cache(spec, pass.sequences, pass.tokens);
+    bool expands = mla_expands_cache(spec, pass);
     enum operator_kind kind = expands ? OPERATOR_ATTENTION : OPERATOR_PROJECTIONS;
     double vectors =
         spec->heads * (expands ? (double)(pass.depth + pass.tokens) : (double)pass.sequences * pass.tokens);
@@ -207,5 +235,7 @@ static void mla_count_work(struct work_counter *counter, int layer) {
 const struct mixer mixers[MIXER_COUNT] = {
     [MIXER_GQA] = {gqa_describe, gqa_count_work},
     [MIXER_MLA] = {mla_describe, mla_count_work},
+    [MIXER_COMPRESSED] = {compressed_describe, compressed_count_work},
     [MIXER_DELTA] = {delta_describe, delta_count_work},
+    [MIXER_KDA] = {kda_describe, delta_count_work},
 };

@@ -11,7 +11,14 @@ enum role {
     ROLE_QUERY, ROLE_KEY, ROLE_VALUE, ROLE_ATTENTION_OUTPUT,
     ROLE_QUERY_DOWN, ROLE_QUERY_UP, ROLE_KV_DOWN, ROLE_KEY_UP, ROLE_VALUE_UP, ROLE_KEY_EXPAND,
     ROLE_DELTA_QKV, ROLE_OUTPUT_GATE, ROLE_DECAY, ROLE_BETA, ROLE_BETA_AND_DECAY, ROLE_DELTA_OUTPUT,
-    ROLE_ROUTER,
+    ROLE_DECAY_DOWN, ROLE_DECAY_UP, ROLE_GATE_DOWN, ROLE_GATE_UP, ROLE_KDA_GATE,
+    ROLE_QUERY_CONVOLUTION, ROLE_KEY_CONVOLUTION, ROLE_VALUE_CONVOLUTION,
+    ROLE_INDEX_QUERY, ROLE_INDEX_QUERY_UP, ROLE_INDEX_QUERY_NORM, ROLE_INDEX_WEIGHTS,
+    ROLE_INDEX_KEY, ROLE_INDEX_KEY_NORM, ROLE_INDEX_KEY_BIAS, ROLE_INDEX_GATE, ROLE_INDEX_OFFSETS,
+    ROLE_KV, ROLE_ENTRY, ROLE_ENTRY_GATE, ROLE_ENTRY_OFFSETS, ROLE_ENTRY_NORM, ROLE_GROUP_OUTPUT,
+    ROLE_MIXER_MIX, ROLE_MIXER_MIX_BIAS, ROLE_MIXER_MIX_SCALES, ROLE_FFN_MIX, ROLE_FFN_MIX_BIAS, ROLE_FFN_MIX_SCALES,
+    ROLE_MIXER_SCORE, ROLE_FFN_SCORE,
+    ROLE_ROUTER, ROLE_TOKEN_EXPERTS, ROLE_LATENT_DOWN, ROLE_LATENT_NORM, ROLE_LATENT_UP,
     ROLE_GATE, ROLE_UP, ROLE_DOWN,
     ROLE_SHARED_GATE, ROLE_SHARED_UP, ROLE_SHARED_DOWN,
     ROLE_EXPERT_GATE, ROLE_EXPERT_UP, ROLE_EXPERT_DOWN,
@@ -27,8 +34,9 @@ enum role {
 
 enum role_form {
     ROLE_IS_VECTOR,
-    ROLE_IS_FILTER, // a few taps for each channel, which are held as [taps][channels]
-    ROLE_IS_TABLE,  // a matrix whose rows are looked up
+    ROLE_IS_FILTER,   // a few taps for each channel, which are held as [taps][channels]
+    ROLE_IS_INTEGERS, // int32, which are held like a vector; their type is given as F32, which is as wide
+    ROLE_IS_TABLE,    // a matrix whose rows are looked up
     ROLE_IS_MATRIX,
     ROLE_IS_PER_HEAD,   // a matrix for each head, whose work the mixer counts
     ROLE_IS_PER_EXPERT, // a matrix for each routed expert
@@ -39,6 +47,7 @@ struct role_traits {
     enum role_form form;
     enum operator_kind operator_kind; // that a matrix's work counts as
     const char *ending;               // of its GGUF name, where that is not ".weight"
+    const char *outer_stem;           // where the same role outside the layers serves the LM head
     bool is_optional;
     bool is_constant;   // not learned, so no parameter
     bool is_transposed; // a second copy of another role, which only long prompts read
@@ -63,13 +72,22 @@ struct extent {
 
 // ---- Hyperparameters. A layer is a mixer, which moves information between tokens, and then a feed-forward.
 
-enum mixer_kind { MIXER_GQA, MIXER_MLA, MIXER_DELTA, MIXER_COUNT };
-enum ffn_kind { FFN_DENSE, FFN_MOE, FFN_DENSE_AND_MOE, FFN_COUNT };
+enum mixer_kind { MIXER_GQA, MIXER_MLA, MIXER_COMPRESSED, MIXER_DELTA, MIXER_KDA, MIXER_COUNT };
+enum ffn_kind { FFN_DENSE, FFN_MOE, FFN_DENSE_AND_MOE, FFN_LATENT_MOE, FFN_COUNT };
+
+// How sublayers read the residual and add to it. In all but the plain kind it is several streams wide.
+enum residual_kind { RESIDUAL_PLAIN, RESIDUAL_HYPER, RESIDUAL_CHECKPOINTS, RESIDUAL_COUNT };
+
+enum { MAX_HEAD_SIZE = 4096, MAX_STREAMS = 16, MAX_HYPER_STREAMS = 4 };
 
 // What a mixer keeps of each sequence from one pass to the next.
 enum state_kind {
     STATE_KV,
-    STATE_RECURRENT, // a matrix for each head, which every token overwrites
+    STATE_RECURRENT,        // a matrix for each head, which every token overwrites
+    STATE_ENTRIES,          // of compressed attention, each pooled from several positions
+    STATE_INDEX,            // the indexer's keys, which may be pooled too
+    STATE_UNPOOLED_ENTRIES, // a window of the values and gates that have yet to be pooled
+    STATE_UNPOOLED_INDEX,
     STATE_COUNT,
 };
 
@@ -79,7 +97,16 @@ struct state_layout {
     int window;           // positions that a query sees; 0 is all of them
     bool value_is_in_key; // under MLA the value is the start of the key
     int past_inputs;      // of a recurrent state: the tokens that its convolution remembers
+    int pooled;           // positions that make one row; 0 where each has its own
+    bool is_f16;          // whatever the type of the KV cache
 };
+
+static inline int64_t cache_rows(const struct state_layout *cache, int64_t positions) {
+    return positions / MAX(1, cache->pooled);
+}
+static inline enum kv_type cache_type(const struct state_layout *cache, enum kv_type kv) {
+    return cache->is_f16 ? KV_F16 : kv;
+}
 
 // Of one position and head: the key, then the value.
 static inline int kv_row_bytes(const struct state_layout *cache, enum kv_type kv) {
@@ -93,7 +120,20 @@ struct rope {
     float gain;           // multiplies the rotated elements
     int unscaled_context; // that the model was trained on before RoPE scaling
     bool yarn;
+    enum rope_pairs pairs;
     bool is_local; // of windowed layers that have their own, which the file's divisors leave alone
+};
+
+// Sparse attention sees `top_k` blocks of its past, which an indexer chooses, and what follows the last whole
+// block. Compressed attention sees one entry for each chosen block, and a window.
+struct selection {
+    int block;        // positions; 0 in dense attention
+    int top_k;        // 0 is every block
+    int local_blocks; // the newest, which are always seen; top_k leaves out the token's own, which is the
+                      // first
+    int groups;       // of heads, that each have a selection
+    int index_heads;  // 0 where the layer reuses the selection of an earlier one
+    const struct rope *rope; // of the indexer
 };
 
 struct layer_spec {
@@ -105,7 +145,9 @@ struct layer_spec {
     // Queries grow by `temperature` times the logarithm of how many spans of this length have begun.
     float temperature;
     int temperature_span;
-    const struct rope *rope; // one of hparams->ropes; NULL in a delta net
+    const struct rope *rope; // one of hparams->ropes; of size 0 where nothing turns
+    float least_log_decay;   // of KDA, which then follows a sigmoid; 0 where there is no bound
+    struct selection selection;
     struct state_layout states[STATE_COUNT];
 
     enum ffn_kind ffn;
@@ -115,10 +157,36 @@ struct layer_spec {
 // The query heads that share a KV head.
 static inline int gqa_group(const struct layer_spec *spec) { return spec->heads / MAX(1, spec->kv_heads); }
 
+// The blocks that the last of `length` tokens chooses among, and how many it gets.
+static inline int64_t candidate_blocks(const struct selection *selection, int64_t length) {
+    return (length - (selection->local_blocks > 0)) / selection->block;
+}
+
+static inline bool leaves_blocks_out(const struct selection *selection, int64_t length) {
+    return selection->top_k && candidate_blocks(selection, length) > selection->top_k;
+}
+
+static inline int64_t chosen_blocks(const struct selection *selection, int64_t length) {
+    return leaves_blocks_out(selection, length) ? selection->top_k : candidate_blocks(selection, length);
+}
+
+// Whether that token's rows must be listed, as they are not one run of one cache.
+static inline bool lists_rows(const struct layer_spec *spec, int64_t length) {
+    return spec->states[STATE_ENTRIES].heads || leaves_blocks_out(&spec->selection, length);
+}
+
 enum qk_norm { QK_NORM_NONE, QK_NORM_EACH_HEAD, QK_NORM_ALL_HEADS }; // RMS norm of queries and keys
 
 // The values are those of the GGUF key `expert_gating_func`.
-enum gating { GATING_SOFTMAX = 1, GATING_SIGMOID = 2, GATING_SOFTMAX_OF_CHOSEN = 3 };
+enum gating {
+    GATING_SOFTMAX = 1,
+    GATING_SIGMOID = 2,
+    GATING_SOFTMAX_OF_CHOSEN = 3,
+    GATING_ROOT_OF_SOFTPLUS = 4
+};
+
+// What the indexer scores: each position, keys pooled by a learned softmax, or a block by its best position.
+enum indexer_kind { INDEXER_NONE, INDEXER_POSITIONS, INDEXER_POOLS, INDEXER_BLOCK_MAXIMA };
 
 // What a GGUF architecture name implies and its metadata does not say.
 struct architecture {
@@ -127,7 +195,14 @@ struct architecture {
     enum mixer_kind mixer;
     // The last of every so many layers attends to all. The others see a window, or in a hybrid are recurrent.
     int full_attention_period;
-    bool is_hybrid;
+    enum mixer_kind recurrent; // of a hybrid; else 0
+    enum glu recurrent_gate;   // of its output
+    enum indexer_kind indexer;
+    enum rope_pairs index_rope_pairs;
+    bool may_reuse_selections;
+    enum residual_kind residual;
+    bool has_no_rope;      // MLA's shared part of the key is not rotated
+    float length_epsilon;  // of the delta rule's queries and keys, where it is not that of the norms
     float attention_scale; // where it is not 1 / sqrt(head size)
     enum qk_norm qk_norm;
     bool qk_norm_is_optional;
@@ -158,7 +233,12 @@ struct hparams {
     const struct architecture *architecture;
     int layers, hidden, vocabulary, trained_context;
     float norm_epsilon, embedding_scale, residual_scale, logit_divisor;
-    float logit_cap; // that tanh keeps the logits within; 0 for none
+    enum glu activation;
+    int streams;           // of the residual
+    int checkpoint_period; // layers after which RESIDUAL_CHECKPOINTS sets the running sum aside
+    int sinkhorn_rounds;   // of RESIDUAL_HYPER
+    float mix_epsilon;     // the same
+    float logit_cap;       // that tanh keeps the logits within; 0 for none
 
     struct layer_spec *specs; // [layers]
     struct rope *ropes;       // the distinct ones
@@ -166,7 +246,8 @@ struct hparams {
     struct extent extents[ROLE_COUNT]; // of the tensors outside the layers
 
     int experts, experts_used, expert_width, shared_experts; // of each MoE layer
-    int shared_width;                                        // of all shared experts together
+    int expert_latent; // the width that routed experts work in, where it is not `hidden`
+    int shared_width;  // of all shared experts together
     int expert_groups, expert_groups_used;
     enum gating gating;
     bool renormalises;
@@ -187,6 +268,9 @@ int routed_layers(const struct hparams *hparams);
 
 // Whether some state overwrites its past, so that a sequence can go back only to where it was saved.
 bool has_recurrent_state(const struct hparams *hparams);
+
+// Whether an indexer chooses what some layer attends to.
+bool has_indexer(const struct hparams *hparams);
 
 int largest_gqa_group(const struct hparams *hparams);
 int latent_kv_rank(const struct hparams *hparams); // the size of MLA's latent vector; 0 without MLA
@@ -255,6 +339,10 @@ struct model_stats model_stats(const struct model *model);
 uint64_t state_bytes(const struct layer_spec *spec, enum state_kind kind, enum kv_type kv, int64_t depth);
 uint64_t model_kv_bytes(const struct model *model, enum kv_type kv, int64_t depth);
 
+// What decode reads of a state: all, but for what a selection leaves out.
+uint64_t state_read_bytes(const struct layer_spec *spec, enum state_kind kind, enum kv_type kv,
+                          int64_t depth);
+
 // The values that an engine without MLA's shared row stores beside model_kv_bytes; 0 for other models.
 uint64_t model_separate_value_bytes(const struct model *model, enum kv_type kv, int64_t depth);
 
@@ -264,7 +352,7 @@ struct pass_size {
     enum kv_type kv;
 };
 
-// One forward pass under uniform routing, with attention counted as fp32.
+// One forward pass under uniform routing and selection, with attention counted as fp32.
 struct work model_work(const struct model *model, struct pass_size pass);
 
 // The same, by what is read. `attention`, `recurrence` and all of `matmuls` add up to the operators of
@@ -282,15 +370,20 @@ struct work_breakdown {
 // The work of `passes` such passes.
 struct work_breakdown model_work_breakdown(const struct model *model, struct pass_size pass, double passes);
 
+void model_add_work(struct work_breakdown *sum, const struct model *model, struct pass_size pass,
+                    double passes);
+
 // The terms of that sum, which a running engine counts with too. `vectors` is tokens times copies used.
 void count_matmul(struct operator_work *counts, const struct tensor *tensor, double copies_read,
                   double vectors, enum arithmetic bf16_arithmetic);
 void count_attention(struct operator_work *counts, const struct layer_spec *spec, struct pass_size pass,
                      struct attention_arithmetic arithmetic, bool is_expanded);
+void count_indexing(struct operator_work *counts, const struct layer_spec *spec, struct pass_size pass,
+                    enum arithmetic arithmetic);
 void count_recurrence(struct operator_work *counts, const struct layer_spec *spec, struct pass_size pass);
 
 // Whether MLA does less arithmetic for new tokens by expanding the cache than in the latent space.
-bool mla_expands_cache(const struct layer_spec *spec, int sequences, int tokens);
+bool mla_expands_cache(const struct layer_spec *spec, struct pass_size pass);
 
 // ---- The catalogue: models that need no download, each a Hugging Face config and a quant recipe.
 

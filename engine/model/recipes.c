@@ -250,7 +250,9 @@ static enum tensor_type fallback_type(enum tensor_type wanted) {
 
 enum tensor_type recipe_type(const struct quant_recipe *recipe, const struct hparams *hparams, int layers,
                              enum role role, int layer) {
-    if (!role_is_matrix(role) || role == ROLE_ROUTER) return TYPE_F32;
+    if (!role_is_matrix(role) || role == ROLE_ROUTER || role == ROLE_MIXER_MIX || role == ROLE_FFN_MIX ||
+        role == ROLE_INDEX_WEIGHTS)
+        return TYPE_F32;
     enum tensor_type type = wanted_type(recipe, hparams, layers, role, layer);
     int columns = role_extent(hparams, role, layer).columns;
     if (columns % type_traits[type].block == 0) return type;

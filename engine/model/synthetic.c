@@ -33,7 +33,8 @@ static struct distribution distribution_of(const struct hparams *hparams, const 
     float root_width = sqrtf((float)stored->dimensions[0]);
     if (text_equals(strrchr(name, '.'), ".ssm_a"))
         return (struct distribution){-0.12F, 0.03F}; // of the decay
-    if (strstr(name, "ffn_gate_inp_shexp")) return (struct distribution){0, 1 / root_width};
+    if (strstr(name, "ssm_conv1d") || strstr(name, "_res_score") || strstr(name, "ffn_gate_inp_shexp"))
+        return (struct distribution){0, 1 / root_width};
     if (strstr(name, "ffn_gate_inp.scale")) return (struct distribution){root_width, 0.05F};
     if (hparams->architecture->has_post_norms && strstr(name, ".post_"))
         return (struct distribution){0.1F, 0.005F};
@@ -41,8 +42,8 @@ static struct distribution distribution_of(const struct hparams *hparams, const 
         return (struct distribution){1 / root_width, 0.05F / root_width};
     if (stored->dimensions[1] == 1) return (struct distribution){1, 0.05F};
     if (strstr(name, "token_embd")) return (struct distribution){0, 2 / hparams->embedding_scale};
-    bool adds_to_residual =
-        strstr(name, "attn_output") || strstr(name, "ssm_out") || strstr(name, "ffn_down");
+    bool adds_to_residual = strstr(name, "attn_output") || strstr(name, "ssm_out") ||
+                            strstr(name, "ffn_routed_up") || strstr(name, "ffn_down");
     return (struct distribution){0, (adds_to_residual ? 0.25F : 1) / root_width};
 }
 
@@ -77,6 +78,16 @@ static void fill_quantised(const struct synthetic_tensor *tensor, int values, fl
                fmaxf(0x1p-24F, deviation / sqrtf(squares / SAMPLED_VALUES)));
 }
 
+// A token's experts are consecutive values of the pool, so no two that close are the same.
+static void fill_experts(const struct synthetic_tensor *tensor, int values, int experts) {
+    int32_t *pool = (int32_t *)tensor->pool;
+    for (int index = 0; index < values; index++) {
+        pool[index] = (int32_t)(random_at(~tensor->seed, index) % experts);
+        for (int back = 1; back < tensor->columns && back <= index; back++)
+            if (pool[index - back] == pool[index]) pool[index] = (pool[index] + 1) % experts, back = 0;
+    }
+}
+
 struct synthetic_tensor synthetic_open(const struct hparams *hparams, const struct gguf_tensor *stored) {
     struct synthetic_tensor tensor = {.type = stored_type(stored), .columns = (int)stored->dimensions[0]};
     for (const char *letter = stored->name; *letter; letter++)
@@ -85,7 +96,9 @@ struct synthetic_tensor synthetic_open(const struct hparams *hparams, const stru
     int values = (tensor.runs + 1) * RUN;
     tensor.pool = allocate(stored_bytes(tensor.type, values) + sizeof(uint64_t), 1);
     struct distribution distribution = distribution_of(hparams, stored);
-    if (is_quantised(type_traits[tensor.type]))
+    if (stored->type_id == GGUF_TENSOR_I32)
+        fill_experts(&tensor, values, hparams->experts);
+    else if (is_quantised(type_traits[tensor.type]))
         fill_quantised(&tensor, values, distribution.deviation);
     else
         for (int index = 0; index < values; index++) {

@@ -27,6 +27,42 @@ const struct role_traits role_traits[ROLE_COUNT] = {
     [ROLE_BETA] = {"ssm_beta", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
     [ROLE_BETA_AND_DECAY] = {"ssm_ba", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
     [ROLE_DELTA_OUTPUT] = {"ssm_out", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_DECAY_DOWN] = {"ssm_f_a", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_DECAY_UP] = {"ssm_f_b", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_GATE_DOWN] = {"ssm_g_a", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_GATE_UP] = {"ssm_g_b", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_KDA_GATE] = {"ssm_g", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_QUERY_CONVOLUTION] = {"ssm_conv1d_q", .form = ROLE_IS_FILTER},
+    [ROLE_KEY_CONVOLUTION] = {"ssm_conv1d_k", .form = ROLE_IS_FILTER},
+    [ROLE_VALUE_CONVOLUTION] = {"ssm_conv1d_v", .form = ROLE_IS_FILTER},
+    [ROLE_INDEX_QUERY] = {"indexer.q_proj", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_INDEX_QUERY_UP] = {"indexer.attn_q_b", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_INDEX_QUERY_NORM] = {"indexer.q_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_INDEX_WEIGHTS] = {"indexer.proj", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_INDEX_KEY] = {"indexer.attn_k", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_INDEX_KEY_NORM] = {"indexer.k_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_INDEX_KEY_BIAS] = {"indexer.k_norm", .form = ROLE_IS_VECTOR, .ending = ".bias"},
+    [ROLE_INDEX_GATE] = {"indexer_compressor_gate", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_INDEX_OFFSETS] = {"indexer_compressor_ape", .form = ROLE_IS_VECTOR},
+    [ROLE_KV] = {"attn_kv", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_ENTRY] = {"attn_compressor_kv", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_ENTRY_GATE] = {"attn_compressor_gate", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_ENTRY_OFFSETS] = {"attn_compressor_ape", .form = ROLE_IS_VECTOR},
+    [ROLE_ENTRY_NORM] = {"attn_compressor_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_GROUP_OUTPUT] = {"attn_output_a", ROLE_IS_PER_HEAD, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_MIXER_MIX] = {"hc_attn_fn", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_MIXER_MIX_BIAS] = {"hc_attn_base", .form = ROLE_IS_VECTOR},
+    [ROLE_MIXER_MIX_SCALES] = {"hc_attn_scale", .form = ROLE_IS_VECTOR},
+    [ROLE_FFN_MIX] = {"hc_ffn_fn", ROLE_IS_MATRIX, .operator_kind = OPERATOR_ROUTER,
+                      .outer_stem = "output_hc_fn"},
+    [ROLE_FFN_MIX_BIAS] = {"hc_ffn_base", .form = ROLE_IS_VECTOR, .outer_stem = "output_hc_base"},
+    [ROLE_FFN_MIX_SCALES] = {"hc_ffn_scale", .form = ROLE_IS_VECTOR, .outer_stem = "output_hc_scale"},
+    [ROLE_MIXER_SCORE] = {"attn_res_score", .form = ROLE_IS_VECTOR},
+    [ROLE_FFN_SCORE] = {"ffn_res_score", .form = ROLE_IS_VECTOR, .outer_stem = "output_res_score"},
+    [ROLE_TOKEN_EXPERTS] = {"ffn_gate_tid2eid", .form = ROLE_IS_INTEGERS, .is_constant = true},
+    [ROLE_LATENT_DOWN] = {"ffn_routed_down", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
+    [ROLE_LATENT_NORM] = {"ffn_routed_norm", .form = ROLE_IS_VECTOR},
+    [ROLE_LATENT_UP] = {"ffn_routed_up", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
     [ROLE_ROUTER] = {"ffn_gate_inp", ROLE_IS_MATRIX, .operator_kind = OPERATOR_ROUTER},
     [ROLE_GATE] = {"ffn_gate", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
     [ROLE_UP] = {"ffn_up", ROLE_IS_MATRIX, .operator_kind = OPERATOR_EXPERTS},
@@ -79,10 +115,28 @@ struct tensor_name tensor_name(const char *stem, int layer, const char *suffix) 
     return name;
 }
 
+// A few roles have another name beside another mixer.
+static const char *role_stem(const struct hparams *hparams, enum role role, int layer) {
+    static const struct {
+        enum mixer_kind mixer;
+        enum role role;
+        const char *stem;
+    } renamed[] = {
+        {MIXER_GQA, ROLE_INDEX_KEY, "indexer.k_proj"},
+        {MIXER_COMPRESSED, ROLE_INDEX_KEY, "indexer_compressor_kv"},
+        {MIXER_COMPRESSED, ROLE_INDEX_KEY_NORM, "indexer_compressor_norm"},
+        {MIXER_COMPRESSED, ROLE_ATTENTION_OUTPUT, "attn_output_b"},
+    };
+    for (int index = 0; index < COUNT_OF(renamed); index++)
+        if (renamed[index].role == role && renamed[index].mixer == hparams->architecture->mixer)
+            return renamed[index].stem;
+    if (role == ROLE_FFN_NORM && hparams->architecture->ffn_norm) return hparams->architecture->ffn_norm;
+    return layer == NO_LAYER && role_traits[role].outer_stem ? role_traits[role].outer_stem
+                                                             : role_traits[role].stem;
+}
+
 struct tensor_name role_name(const struct hparams *hparams, enum role role, int layer, const char *suffix) {
-    bool renamed = role == ROLE_FFN_NORM && hparams->architecture->ffn_norm;
-    const char *stem = renamed ? hparams->architecture->ffn_norm : role_traits[role].stem,
-               *ending = role_traits[role].ending;
+    const char *stem = role_stem(hparams, role, layer), *ending = role_traits[role].ending;
     struct tensor_name name = tensor_name(stem, layer, ending ? "" : suffix);
     if (ending) memcpy(strrchr(name.text, '.'), ending, strlen(ending) + 1);
     return name;
@@ -116,6 +170,7 @@ struct binder {
 };
 
 enum tensor_type stored_type(const struct gguf_tensor *stored) {
+    if (stored->type_id == GGUF_TENSOR_I32) return TYPE_F32;
     int type = 0;
     while (type < TYPE_COUNT && type_traits[type].gguf_id != stored->type_id) type++;
     return type;
@@ -205,6 +260,9 @@ static bool bind(struct binder *binder, enum role role, int layer) {
         return role_is_optional(&model->hparams, role) ||
                FAIL(binder->error, STATUS_BAD_INPUT, "tensor '%s' is missing",
                     role_name(&model->hparams, role, layer, "weight").text);
+    if ((tensor.stored->type_id == GGUF_TENSOR_I32) != (role_traits[role].form == ROLE_IS_INTEGERS))
+        return FAIL(binder->error, STATUS_BAD_INPUT, "tensor '%s' must %shold 32-bit integers",
+                    tensor.stored->name, role_traits[role].form == ROLE_IS_INTEGERS ? "" : "not ");
     if (tensor.bias && !check_stored(binder, tensor.bias, (struct extent){tensor.rows_per_copy, copies, 1}))
         return false;
 
@@ -217,14 +275,23 @@ static bool bind(struct binder *binder, enum role role, int layer) {
     return true;
 }
 
+// The tensors of multi-token prediction, the router's bias for images, and an indexer in a layer that reuses
+// another's selection.
+static bool is_idle(const struct hparams *hparams, const char *name) {
+    long layer = strncmp(name, "blk.", 4) == 0 ? strtol(name + 4, NULL, 10) : NO_LAYER;
+    if (layer < 0 || layer >= hparams->layers) return layer >= 0;
+    const struct selection *selection = &hparams->specs[layer].selection;
+    return strstr(name, ".exp_probs_b_vl.") ||
+           (selection->top_k && !selection->index_heads && strstr(name, ".indexer"));
+}
+
 // A tensor that we ignored would make the logits and the speed those of another model.
 static bool check_all_used(const struct binder *binder) {
     const struct gguf *gguf = binder->model->gguf;
     for (int index = 0; index < gguf->tensor_count; index++) {
         const char *name = gguf->tensors[index].name;
-        bool is_mtp =
-            strncmp(name, "blk.", 4) == 0 && strtol(name + 4, NULL, 10) >= binder->model->hparams.layers;
-        binder->model->hparams.is_unknown_variant = !binder->used[index] && !is_mtp;
+        binder->model->hparams.is_unknown_variant =
+            !binder->used[index] && !is_idle(&binder->model->hparams, name);
         if (binder->model->hparams.is_unknown_variant)
             return FAIL(binder->error, STATUS_BAD_INPUT,
                         "tensor '%s' belongs to a variant of %s that is not supported", name,

@@ -39,8 +39,10 @@ uint64_t model_kv_bytes(const struct model *model, enum kv_type kv, int64_t dept
 uint64_t model_separate_value_bytes(const struct model *model, enum kv_type kv, int64_t depth) {
     uint64_t bytes = 0;
     for (int layer = 0; layer < model->hparams.layers; layer++) {
-        const struct state_layout *cache = &model->hparams.specs[layer].states[STATE_KV];
-        if (cache->value_is_in_key) bytes += (uint64_t)depth * kv_vector_bytes(kv, cache->value_size);
+        const struct layer_spec *spec = &model->hparams.specs[layer];
+        const struct state_layout *cache = &spec->states[STATE_KV];
+        if (spec->mixer == MIXER_MLA && !spec->selection.block)
+            bytes += (uint64_t)depth * kv_vector_bytes(kv, cache->value_size);
     }
     return bytes;
 }
@@ -96,8 +98,9 @@ static void count_matrices(struct work_counter *counter, int layer) {
     }
 }
 
-struct work_breakdown model_work_breakdown(const struct model *model, struct pass_size pass, double passes) {
-    struct work_counter counter = {.model = model, .pass = pass, .passes = passes};
+void model_add_work(struct work_breakdown *sum, const struct model *model, struct pass_size pass,
+                    double passes) {
+    struct work_counter counter = {model, pass, passes, *sum};
     counter_add_matmul(&counter, ROLE_EMBEDDING, NO_LAYER, OPERATOR_EMBEDDING,
                        (double)pass.sequences * pass.tokens / model->hparams.vocabulary, 0);
     count_matrices(&counter, NO_LAYER);
@@ -105,7 +108,13 @@ struct work_breakdown model_work_breakdown(const struct model *model, struct pas
         count_matrices(&counter, layer);
         mixers[model->hparams.specs[layer].mixer].count_work(&counter, layer);
     }
-    return counter.sum;
+    *sum = counter.sum;
+}
+
+struct work_breakdown model_work_breakdown(const struct model *model, struct pass_size pass, double passes) {
+    struct work_breakdown sum = {0};
+    model_add_work(&sum, model, pass, passes);
+    return sum;
 }
 
 struct work model_work(const struct model *model, struct pass_size pass) {

@@ -97,6 +97,8 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
          .choices = kv_type_names, .choice_count = KV_TYPE_COUNT, .aliases = {"cache-type-v"}},
         {"routing", 0, "KIND", "model (default), uniform, zipf:S or trace:FILE",
          parse_text, .destination = &workload->routing},
+        {"selection", 0, "KIND", "What sparse attention reads: the blocks that the model (default) picks, or the most recent",
+         parse_choice, &workload->selection, .choices = locality_names, .choice_count = LOCALITY_COUNT},
         {"prompt-file", 'f', "FILE", "Time this text, not random tokens; -p defaults to its length",
          parse_text, .destination = &workload->prompt_file},
         {"fill", 0, "HOW", "Reach a depth by direct (default) filling or a real prefill; both alternate",

@@ -20,6 +20,7 @@ struct workload {
     double run_noise_percent; // between runs; it widens every interval
     enum placement_policy placement;
     enum numa_policy numa;
+    enum locality selection;
     const char *isa, *routing, *prompt_file;
     const struct tokens *text; // of the prompt file, or NULL
 };

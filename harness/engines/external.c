@@ -99,6 +99,8 @@ static bool external_open(struct runner *runner, struct memory_request *request,
         return FAIL(error, STATUS_BAD_INPUT, "--layers cannot cut a GGUF file short for an external engine");
     if (runner->workload->text || !text_equals(runner->workload->routing, "model"))
         return FAIL(error, STATUS_BAD_INPUT, "an external engine takes neither --prompt-file nor --routing");
+    if (runner->workload->selection != LOCALITY_MODEL)
+        return FAIL(error, STATUS_BAD_INPUT, "an external engine does not take --selection");
     if (!llama_bench_open(&external->bench, runner, error)) return false;
     describe_engine(&external->bench, &runner->contender.engine);
     choose_numa(runner, &runner->contender.engine);

@@ -199,6 +199,7 @@ bool native_ready_context(struct runner *runner, const struct placed_point *at, 
         context_create(native->weights, native->kernels, &size, &native->context_plan, at->team, error);
     if (!native->context) return false;
     context_set_routing(native->context, native->routing);
+    context_set_locality(native->context, runner->workload->selection);
     native->size = size;
     native->filled_depth = -1;
     native->prompt = allocate(size.positions + size.sequences, sizeof *native->prompt);

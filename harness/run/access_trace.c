@@ -95,12 +95,21 @@ static void walk_layer(struct tensor_walk *walk, const struct model *model, int 
     }
 }
 
-// A recurrent state is written where it was just read, so the caches serve the same share of both.
-static void walk_states(struct tensor_walk *walk, const struct layer_spec *spec,
-                        struct traced_decode decode) {
-    for (int kind = 0; kind < STATE_COUNT; kind++)
-        if (spec->states[kind].heads)
-            read_whole(walk, OPERATOR_ATTENTION, state_bytes(spec, kind, decode.kv, decode.depth));
+// A recurrent state is written where it was just read, so the caches serve the same share of both. A
+// selection is a few runs of rows, which lie elsewhere for each token.
+static void walk_states(struct tensor_walk *walk, const struct layer_spec *spec, struct traced_decode decode,
+                        int token) {
+    enum { SELECTED_RUNS = 16 };
+    for (int kind = 0; kind < STATE_COUNT; kind++) {
+        uint64_t held = state_bytes(spec, kind, decode.kv, decode.depth),
+                 read = state_read_bytes(spec, kind, decode.kv, decode.depth);
+        uint64_t runs = read < held ? SELECTED_RUNS : 1, slack = (held - read) / runs + 1;
+        for (uint64_t run = 0; read && run < runs; run++)
+            read_split(walk, OPERATOR_ATTENTION,
+                       walk->address + run * (held / runs) + random_at(walk->address + run, token) % slack,
+                       read / runs);
+        walk->address += held;
+    }
 }
 
 struct cache_outcome access_trace_header(struct cache_layout layout, struct traced_decode decode) {
@@ -115,7 +124,7 @@ struct cache_outcome access_trace_header(struct cache_layout layout, struct trac
         walk.address = 0;
         for (int layer = 0; layer < hparams->layers; layer++) {
             if (layer_is_routed(hparams, layer)) routing_choose(decode.routing, layer, tokens, experts);
-            walk_states(&walk, &hparams->specs[layer], decode);
+            walk_states(&walk, &hparams->specs[layer], decode, tokens);
             walk_layer(&walk, decode.model, layer, experts);
         }
         walk_layer(&walk, decode.model, NO_LAYER, experts);

@@ -124,6 +124,7 @@ struct workload_facts workload_facts_of(const struct workload *workload) {
         .placement = placement_policy_names[workload->placement],
         .numa = numa_policy_names[workload->numa],
         .routing = without_paths(workload->routing),
+        .selection = workload->selection == LOCALITY_MODEL ? NULL : locality_names[workload->selection],
         .text = prompt_facts_of(workload),
     };
 }

@@ -305,6 +305,7 @@ struct workload_facts {
     double cell_seconds, run_noise_percent, latency_target_ms;
     double ttft_target_ms, rate;            // of requests; else 0
     const char *placement, *numa, *routing; // as the options spell them
+    const char *selection;                  // of sparse attention; absent where it is the model's own
     struct prompt_facts {
         const char *file, *hash;
         int tokens;

@@ -136,6 +136,7 @@ SCHEMA(workload_facts,
     FIELD(workload_facts, placement, ALWAYS | ALIKE),
     FIELD(workload_facts, numa, ALIKE),
     FIELD(workload_facts, routing, REQUIRED | ALIKE),
+    FIELD(workload_facts, selection, ALIKE),
     FIELD_STRUCT(workload_facts, text, prompt_facts, ALIKE));
 
 SCHEMA(cliff, FIELD(cliff, from, REQUIRED), FIELD(cliff, to, REQUIRED), FIELD(cliff, loss, REQUIRED));

@@ -1,6 +1,7 @@
 // The forward pass against itself, on a small model of each architecture. tests/oracle holds it to llama.cpp.
-#include "engine/forward/forward.h"
+#include "engine/forward/pass.h"
 #include "engine/model/internal.h"
+#include "tests/golden/golden.h"
 #include "tests/support/fake_machine.h"
 
 #define SMALL                                                                                                \
@@ -134,34 +135,87 @@ static void add_read(void *state, const struct worker *worker, enum operator_kin
     ((double *)state)[kind] += (double)bytes;
 }
 
+static void check_work(struct setup setup, struct pass_size pass) {
+    static const int32_t ids[] = {1, 2, 3, 4, 5, 6, 7, 8};
+    double read[2][OPERATOR_COUNT] = {{0}};
+    for (int folded = 0; folded < 2; folded++) {
+        setup.fold = folded ? 4 : 1;
+        struct engine engine = start(setup);
+        context_fill(engine.context, engine.team, (int)pass.depth);
+        context_observe(engine.context, (struct observer){.read = add_read, .state = read[folded]});
+        const float *logits =
+            context_prefill(engine.context, engine.team, (struct segment){0, pass.tokens, ids});
+        for (int token = 0; token < engine.model->hparams.vocabulary; token++)
+            assert_true(isfinite(logits[token]));
+        struct work counted = context_take_work(engine.context);
+        struct work_breakdown computed = model_work_breakdown(engine.model, pass, 1);
+        read[folded][OPERATOR_ATTENTION] += computed.recurrence.bytes / 2; // which is written
+        for (int kind = 0; kind < OPERATOR_COUNT; kind++) {
+            struct operator_work ran = counted.operators[kind], expected = computed.total.operators[kind];
+            assert_near(work_operations(ran), work_operations(expected), 1e-9);
+            if (pass.tokens > 1 && kind == OPERATOR_EXPERTS)
+                continue; // how many differ is a matter of chance
+            assert_near(ran.bytes, expected.bytes, 1e-9);
+            if (kind != OPERATOR_EMBEDDING) assert_true(read[folded][kind] >= ran.bytes * (1 - 1e-9));
+        }
+        // Sparse attention reads what was selected and no more. A window is read in whole steps, and a
+        // recurrent state has padding.
+        if (has_indexer(&engine.model->hparams) && pass.tokens == 1)
+            assert_near(read[folded][OPERATOR_ATTENTION], counted.operators[OPERATOR_ATTENTION].bytes,
+                        computed.recurrence.bytes || engine.model->hparams.specs->states[STATE_KV].window
+                            ? 0.15
+                            : 1e-9);
+        stop(engine);
+    }
+    assert_memory_equal(read[0], read[1], sizeof read[0]);
+}
+
+static void check_work_of_golden(const struct golden *golden) {
+    struct setup setup = {.threads = 1, .nodes = 1, .batch = 8, .file = write_model(golden)};
+    check_work(setup, (struct pass_size){1, 1, 701, KV_F16});
+    if (header_holds(golden, "indexer.top_k")) // a prompt in which the indexer begins to leave blocks out
+        check_work(setup, (struct pass_size){1, 8, 10, KV_F16});
+}
+
 static void counted_work_is_the_computed_work_folded_or_not(void **state) {
     (void)state;
-    for (int config = 0; config < COUNT_OF(configs); config++) {
-        double read[2][OPERATOR_COUNT] = {{0}};
-        for (int folded = 0; folded < 2; folded++) {
-            struct engine engine = start((struct setup){config, 1, 1, 8, folded ? 4 : 1, NULL});
-            context_fill(engine.context, engine.team, 700);
-            context_observe(engine.context, (struct observer){.read = add_read, .state = read[folded]});
-            const float *logits =
-                context_prefill(engine.context, engine.team, (struct segment){0, 1, tokens});
-            for (int token = 0; token < VOCABULARY; token++) assert_true(isfinite(logits[token]));
-            struct pass_size pass = {1, 1, 700, KV_F16};
-            struct work counted = context_take_work(engine.context),
-                        computed = model_work(engine.model, pass);
-            read[folded][OPERATOR_ATTENTION] +=
-                model_work_breakdown(engine.model, pass, 1).recurrence.bytes / 2; // written
-            for (int kind = 0; kind < OPERATOR_COUNT; kind++) {
-                const double *ran = counted.operators[kind].operations;
-                assert_near(counted.operators[kind].bytes, computed.operators[kind].bytes, 1e-9);
-                assert_near(ran[ARITHMETIC_FP32] + ran[ARITHMETIC_BF16] + ran[ARITHMETIC_INT16],
-                            computed.operators[kind].operations[ARITHMETIC_FP32], 1e-9);
-                if (kind != OPERATOR_EMBEDDING)
-                    assert_true(read[folded][kind] >= counted.operators[kind].bytes);
-            }
-            stop(engine);
+    for (int config = 0; config < COUNT_OF(configs); config++)
+        check_work((struct setup){config, 1, 1, 8, 1, NULL}, (struct pass_size){1, 1, 700, KV_F16});
+    for_each_model(check_work_of_golden);
+}
+
+static void check_locality(const struct golden *golden) {
+    enum { DEPTH = 1000, TOKENS = 100, PARTS = 4 };
+    if (strcmp(golden->name, "glm-dsa.bin") != 0) return;
+    struct engine engine = start((struct setup){0, 1, 1, 8, 1, write_model(golden)});
+    int top_k = engine.model->hparams.specs[0].selection.top_k;
+    context_fill(engine.context, engine.team, DEPTH);
+    int in_part[PARTS] = {0}, chosen_by[DEPTH] = {0}, repeats = 0;
+    for (int32_t token = 1; token <= TOKENS; token++) {
+        context_truncate(engine.context, 0, DEPTH);
+        context_prefill(engine.context, engine.team,
+                        (struct segment){0, 1, &(int32_t){token % (int32_t)golden->counts.vocabulary}});
+        for (const int32_t *row = engine.context->shared.selections;
+             row < engine.context->shared.selections + top_k; row++) {
+            if (*row == DEPTH) continue;
+            in_part[*row * PARTS / DEPTH]++;
+            repeats += token > 1 && chosen_by[*row] == token - 1;
+            chosen_by[*row] = token;
         }
-        assert_memory_equal(read[0], read[1], sizeof read[0]);
     }
+    for (int part = 0; part < PARTS; part++) assert_near(in_part[part], (double)TOKENS * top_k / PARTS, 0.35);
+    assert_true(repeats < TOKENS * top_k / 10);
+
+    context_set_locality(engine.context, LOCALITY_RECENT);
+    context_truncate(engine.context, 0, DEPTH);
+    context_prefill(engine.context, engine.team, (struct segment){0, 1, &(int32_t){0}});
+    assert_int_equal(engine.context->shared.selections[0], DEPTH + 1 - top_k);
+    stop(engine);
+}
+
+static void selections_from_a_filled_context_are_scattered_unless_asked_otherwise(void **state) {
+    (void)state;
+    for_each_model(check_locality);
 }
 
 static void a_prefix_is_reused_only_while_the_cache_holds_it(void **state) {
@@ -353,6 +407,7 @@ int main(void) {
         cmocka_unit_test(logits_do_not_depend_on_how_the_work_is_split),
         cmocka_unit_test(logits_do_not_depend_on_timing),
         cmocka_unit_test(counted_work_is_the_computed_work_folded_or_not),
+        cmocka_unit_test(selections_from_a_filled_context_are_scattered_unless_asked_otherwise),
         cmocka_unit_test(a_prefix_is_reused_only_while_the_cache_holds_it),
         cmocka_unit_test(a_recurrent_state_goes_back_to_where_it_was_saved),
         cmocka_unit_test(batching_does_not_share_a_recurrent_state),

@@ -45,7 +45,7 @@ def runs_of(model: Model, file: gguf.GGUFReader) -> Iterator[tuple[int, float, f
         if tensor := drawn.get(stored.name):
             yield stored.n_elements, tensor.mean, tensor.deviation * 3**0.5
         else:  # a table, such as RoPE's factors
-            yield from ((1, value, 0) for value in stored.data)
+            yield from ((1, value, 0) for value in stored.data.ravel().view("<f4"))
         if padding := -stored.n_bytes % int(file.alignment):
             yield padding // 4, 0, 0
 
@@ -57,7 +57,7 @@ def golden_file(model: Model, oracle: Oracle, folder: Path) -> bytes:
     path = folder / "model.gguf"
     path.write_bytes(header + (mean + half_width * noise(len(mean))).tobytes())
     logits = oracle.kernel_logits(path, TOKENS).astype("<f2")
-    counts = struct.pack("<5I", len(header), len(runs), len(TOKENS), VOCABULARY, model.used < model.experts)
+    counts = struct.pack("<5I", len(header), len(runs), len(TOKENS), VOCABULARY, model.chooses)
     return b"".join((counts, header, runs.tobytes(), bytes(TOKENS), logits.tobytes()))
 
 
@@ -67,6 +67,8 @@ def main() -> None:
         oracle = Oracle(Path(folder))
         for name in sys.argv[1:] or models:
             small = replace(models[name], vocabulary=VOCABULARY, width=WIDTH, expert_width=WIDTH)
+            if small.indexer:  # so that most of the few tokens must choose
+                small = replace(small, indexer=small.indexer._replace(top_k=small.indexer.top_k // 2))
             (Path(__file__).parent / f"models/{name}.bin").write_bytes(golden_file(small, oracle, Path(folder)))
 
 

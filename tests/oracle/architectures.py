@@ -7,9 +7,9 @@ for which the tolerances were measured. Without them a file is too blunt, or lla
 from dataclasses import replace
 from typing import Any
 
-from tiny_models import Delta, Model, Windowed
+from tiny_models import Delta, Indexer, Model, Windowed
 
-SOFTMAX, SIGMOID = 1, 2
+SOFTMAX, SIGMOID, ROOT_OF_SOFTPLUS = 1, 2, 4
 
 
 def extras(*names: str) -> frozenset[str]:
@@ -57,6 +57,18 @@ GEMMA3_KEYS = {"attention.sliding_window": 24, "rope.freq_base": 50.0, "rope.sca
 V3_KEYS = sigmoid_router(2.5, groups=4, groups_used=2) | yarn(40.0, yarn_log_multiplier=0.1)
 LITE_KEYS = {"expert_weights_scale": 1.0} | yarn(40.0, yarn_log_multiplier=0.0707)
 KIMI_KEYS = sigmoid_router(2.827) | yarn(32.0, yarn_log_multiplier=0.1, yarn_beta_fast=1.0, yarn_beta_slow=1.0)
+HYPER_KEYS = {"hyper_connection.count": 4, "hyper_connection.sinkhorn_iterations": 20, "hyper_connection.epsilon": 1e-6}
+HYPER_KEYS |= {"swiglu_clamp_exp": 10.0}
+V4_KEYS = (
+    HYPER_KEYS | sigmoid_router(1.5) | yarn(16.0) | {"expert_gating_func": ROOT_OF_SOFTPLUS, "hash_layer_count": 1}
+)
+V4_KEYS |= {"attention.sliding_window": 12, "attention.compress_ratios": [0, 4, 128], "attention.q_lora_rank": 256}
+V4_KEYS |= {"attention.output_group_count": 3, "attention.output_lora_rank": 256}
+V4_KEYS |= {"attention.compress_rope_freq_base": 160000.0, "rope.freq_base": 300.0}
+POOL_KEYS = {"attention.indexer.kpool": 4, "attention.layer_norm_epsilon": 1e-6, "kda.gate_lower_bound": -5.0}
+K3_KEYS = {"attn_res.block_size": 2, "activation.situ_beta": 4.0, "activation.situ_linear_beta": 25.0}
+# These take gates and values past the activation's limits, and the output back to the usual size.
+PAST_LIMITS = {"ffn_gate_exps": 7.0, "ffn_up_exps": 7.0, "ffn_down_exps": 0.02}
 GRANITE_KEYS = {"embedding_scale": 12.0, "attention.scale": 1 / 64, "residual_scale": 0.22, "logit_scale": 6.0}
 
 # fmt: off
@@ -86,6 +98,19 @@ ARCHITECTURES = {
     "mistral-large-3": deepseek(q_rank=256, keys=TEMPERATURE | yarn(36.0, yarn_log_multiplier=0.1)),
     "mistral4": deepseek(arch="mistral4", head_size=64, value_size=128, q_rank=256, kv_rank=256, dense_layers=0,
                          keys=TEMPERATURE | yarn(16.0, yarn_log_multiplier=0.07) | {"expert_weights_norm": True}),
+    "deepseek32": deepseek("choice_bias", arch="deepseek32", q_rank=256, indexer=Indexer((0, 1, 2), 24, size=128),
+                           keys=V3_KEYS),
+    "glm-dsa": deepseek("choice_bias", arch="glm-dsa", q_rank=256, indexer=Indexer((0, 1), 24, size=128),
+                        keys=sigmoid_router(2.5) | {"attention.indexer.types": [True, True, False]}),
+    "deepseek4": Model("deepseek4", kv_heads=1, head_size=128, rope_size=32, q_rank=256, experts=16, used=3, shared=1,
+                       indexer=Indexer((1,), 6), extras=extras("choice_bias"), keys=V4_KEYS,
+                       gains=PAST_LIMITS | {"attn_kv_a_norm": 1.5, "attn_compressor_norm": 1.5}),
+    "glm5-next": replace(deepseek("choice_bias", arch="glm5-next", rope_size=0, q_rank=256, delta=Delta((0,)),
+                                  indexer=Indexer((1,), 24)), gains=PAST_LIMITS | {"attn_q_b": 0.53},
+                         keys=HYPER_KEYS | POOL_KEYS | sigmoid_router(2.5)
+                         | {"attention.indexer.types": [True, True, False]}),
+    "kimi-k3": replace(deepseek("choice_bias", arch="kimi-k3", q_rank=256, shared=2, delta=Delta((0, 2), size=32)),
+                       keys=K3_KEYS | sigmoid_router(1.0) | {"expert_latent_length": 160}, gains=PAST_LIMITS),
     # The gains take gates and values past the clamp at 7, and the output back to the usual size.
     "gpt-oss": Model("gpt-oss", heads=8, experts=12, used=4, expert_width=288, extras=extras("biases", "sinks"),
                      keys=yarn(32.0) | {"attention.sliding_window": 24, "rope.freq_base": 150000.0},

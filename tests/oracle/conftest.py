@@ -30,7 +30,7 @@ def write(folder):
     def write_file(model, name):
         path = write_model(model, folder / f"{name}.gguf")
         quantised = not set(model.types) <= {Type.F32, Type.F16, Type.BF16}
-        return ModelFile(path, quantised, latent=model.kv_rank > 0, routes=model.used < model.experts)
+        return ModelFile(path, quantised, latent=model.kv_rank > 0, routes=model.chooses)
 
     return write_file
 

@@ -47,6 +47,23 @@ static void forget_past_inputs(const struct convolution *job) {
     sound.convolve(job);
 }
 
+static int choose_the_first(const float *scores, int count, int wanted, int32_t *chosen) {
+    return sound.top_k(scores, MIN(count, wanted), wanted, chosen);
+}
+
+static int miss_the_older_half(const float *scores, int count, int wanted, int32_t *chosen) {
+    int skipped = MIN(count / 2, MAX(0, count - wanted)),
+        found = sound.top_k(scores + skipped, count - skipped, wanted, chosen);
+    for (int index = 0; index < found; index++) chosen[index] += skipped;
+    return found;
+}
+
+static void decay_channels_alike(const struct delta_rule *job) {
+    struct delta_rule changed = *job;
+    changed.decays_by_channel = false;
+    sound.delta_rule(&changed);
+}
+
 const struct kernels *__real_kernels_select(const char *isa, struct error *error);
 const struct kernels *__wrap_kernels_select(const char *isa, struct error *error);
 
@@ -63,5 +80,8 @@ const struct kernels *__wrap_kernels_select(const char *isa, struct error *error
     if (strcmp(fault, "kv-block") == 0) faulty.attention_update = drop_kv_block;
     if (strcmp(fault, "delta-state") == 0) faulty.delta_rule = forget_delta_state;
     if (strcmp(fault, "convolution-state") == 0) faulty.convolve = forget_past_inputs;
+    if (strcmp(fault, "first-blocks") == 0) faulty.top_k = choose_the_first;
+    if (strcmp(fault, "older-half") == 0) faulty.top_k = miss_the_older_half;
+    if (strcmp(fault, "one-decay") == 0) faulty.delta_rule = decay_channels_alike;
     return &faulty;
 }

@@ -134,6 +134,14 @@ def test_split_file(tiny, oracle, folder):
         ("gemma3", "rope.freq_base_swa", 20000.0),
         ("gemma4", "attention.sliding_window", 23),
         ("gemma4", "final_logit_softcapping", 30.0),
+        ("glm-dsa", "attention.indexer.top_k", 2048),
+        ("deepseek32", "attention.indexer.top_k", 23),
+        ("deepseek4", "attention.sliding_window", 11),
+        ("deepseek4", "attention.compress_rope_freq_base", 10000.0),
+        ("deepseek4", "hyper_connection.sinkhorn_iterations", 1),
+        ("deepseek4", "swiglu_clamp_exp", 0.0),
+        ("glm5-next", "kda.gate_lower_bound", -4.0),
+        ("kimi-k3", "attn_res.block_size", 3),
     ],
 )
 def test_a_slightly_different_model_disagrees(tiny, write, oracle, name, key, value):

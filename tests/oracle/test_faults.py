@@ -28,6 +28,10 @@ def faulty():
         ("kv-block", "gpt-oss", "f16", 1),
         ("delta-state", "qwen35moe", "q4_k_m", 64),
         ("convolution-state", "qwen35moe", "f32", 64),
+        ("older-half", "glm-dsa", "f32", 1),
+        ("first-blocks", "deepseek4", "f32", 512),
+        ("older-half", "glm5-next", "f32", 512),
+        ("one-decay", "kimi-k3", "f32", 512),
     ],
 )
 def test_planted_fault_is_caught(check, tiny, faulty, fault, name, weights, batch):

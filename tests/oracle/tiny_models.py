@@ -34,6 +34,13 @@ class Windowed(NamedTuple):
     head_size: int
 
 
+class Indexer(NamedTuple):
+    layers: tuple[int, ...]  # that have one of their own
+    top_k: int
+    heads: int = 24  # enough that no score is 0 in every head, which would be a tie
+    size: int = 64
+
+
 @dataclass(frozen=True)
 class Model:
     arch: str
@@ -56,14 +63,20 @@ class Model:
     shared_width: int = 0  # where the file gives that, and no count
     delta: Delta | None = None
     windowed: Windowed | None = None
+    indexer: Indexer | None = None
     extras: frozenset[str] = frozenset()  # optional tensors and layouts, by the names used below
     keys: dict[str, Any] = field(default_factory=dict)  # further metadata, without the architecture's prefix
     gains: dict[str, float] = field(default_factory=dict)  # of the values, by tensor
     types: tuple[Type, ...] = (Type.F32,)  # dealt to the matrices in turn
 
+    @property
+    def chooses(self) -> bool:
+        """Among experts or positions, so that a near tie may send a token elsewhere."""
+        return self.used < self.experts or self.indexer is not None
+
     def all_experts_used(self) -> "Model":
         """No routing choice can flip, so every token can be held to a bound."""
-        keys = {key: value for key, value in self.keys.items() if "group" not in key}
+        keys = {key: value for key, value in self.keys.items() if "expert_group" not in key}
         return replace(self, experts=7, used=7, keys=keys) if self.experts else self
 
 
@@ -123,6 +136,74 @@ def delta_net(m: Model, delta: Delta) -> Iterator[Tensor]:
     yield matrix("ssm_out", m.hidden, width)
 
 
+def kda(m: Model, size: int) -> Iterator[Tensor]:
+    width = m.heads * size
+    for part in "qkv":
+        yield matrix(f"attn_{part}", width, m.hidden)
+        yield Tensor(f"ssm_conv1d_{part}.weight", (width, 1, 4), 0.0, 0.5)
+    for name in ["ssm_f"] if m.arch == "kimi-k3" else ["ssm_f", "ssm_g"]:
+        yield from (matrix(f"{name}_a", size, m.hidden), matrix(f"{name}_b", width, size))
+    if m.arch == "kimi-k3":
+        yield matrix("ssm_g", width, m.hidden)
+    yield matrix("ssm_beta", m.heads, m.hidden)
+    yield vector("ssm_dt.bias", width, -3.0, 1.0)
+    yield vector("ssm_a", m.heads, -1.2, 0.2)
+    yield norm("ssm_norm", size)
+    yield matrix("attn_output", m.hidden, width)
+
+
+def pooling(m: Model, name: str, width: int, ratio: int) -> Iterator[Tensor]:
+    yield matrix(f"{name}_gate", width, m.hidden)
+    yield Tensor(f"{name}_ape.weight", (ratio, width), 0.0, 1.0)
+
+
+def compressor(m: Model, name: str, size: int, ratio: int) -> Iterator[Tensor]:
+    width = 2 * size if ratio == 4 else size
+    yield from (matrix(f"{name}_kv", width, m.hidden), *pooling(m, name, width, ratio), norm(f"{name}_norm", size))
+
+
+def indexer(m: Model, sizes: Indexer) -> Iterator[Tensor]:
+    if not m.q_rank:
+        yield from (matrix("indexer.q_proj", sizes.heads * sizes.size, m.hidden), norm("indexer.q_norm", sizes.size))
+        yield from (matrix("indexer.k_proj", sizes.size, m.hidden), norm("indexer.k_norm", sizes.size))
+        return
+    yield matrix("indexer.attn_q_b", sizes.heads * sizes.size, m.q_rank)
+    yield matrix("indexer.proj", sizes.heads, m.hidden)
+    if m.arch == "deepseek4":
+        yield from compressor(m, "indexer_compressor", sizes.size, 4)
+        return
+    key_norm = norm("indexer.k_norm", sizes.size)
+    yield from (
+        matrix("indexer.attn_k", sizes.size, m.hidden),
+        key_norm,
+        vector("indexer.k_norm.bias", sizes.size, 0, 0.3),
+    )
+    if pool := m.keys.get("attention.indexer.kpool"):
+        yield from pooling(m, "indexer_compressor", sizes.size, pool)
+
+
+def compressed_attention(m: Model, layer: int) -> Iterator[Tensor]:
+    groups, rank = m.keys["attention.output_group_count"], m.keys["attention.output_lora_rank"]
+    yield from (matrix("attn_q_a", m.q_rank, m.hidden), norm("attn_q_a_norm", m.q_rank))
+    yield matrix("attn_q_b", m.heads * m.head_size, m.q_rank)
+    yield from (matrix("attn_kv", m.head_size, m.hidden), norm("attn_kv_a_norm", m.head_size))
+    yield vector("attn_sinks.weight", m.heads, 3.0, 1.5)
+    yield matrix("attn_output_a", groups * rank, m.heads * m.head_size // groups)
+    yield matrix("attn_output_b", m.hidden, groups * rank)
+    if ratio := m.keys["attention.compress_ratios"][layer]:
+        yield from compressor(m, "attn_compressor", m.head_size, ratio)
+
+
+def stream_mixing(m: Model, site: str) -> Iterator[Tensor]:
+    """What a residual of several streams adds where "attn", "ffn" or "output" reads it."""
+    if "attn_res.block_size" in m.keys:
+        yield vector(f"{site}_res_score.weight", m.hidden, 0.0, m.hidden**-0.5)
+    if "hyper_connection.sinkhorn_iterations" in m.keys and (site != "output" or m.arch == "deepseek4"):
+        name, mixes, scales = ("output_hc", 4, 1) if site == "output" else (f"hc_{site}", 24, 3)
+        yield matrix(f"{name}_fn", mixes, 4 * m.hidden)._replace(may_quantise=False)
+        yield from (vector(f"{name}_base.weight", mixes, 0.0, 0.7), vector(f"{name}_scale.weight", scales, 0.8, 0.2))
+
+
 def grouped_attention(m: Model) -> Iterator[Tensor]:
     queries, keys = m.heads * m.head_size, m.kv_heads * m.head_size
     projections = [
@@ -144,6 +225,8 @@ def grouped_attention(m: Model) -> Iterator[Tensor]:
 
 
 def gated(m: Model, suffix: str, width: int, *copies: int) -> list[Tensor]:
+    if copies:
+        m = replace(m, hidden=m.keys.get("expert_latent_length", m.hidden))
     down = matrix(f"ffn_down{suffix}", *copies, m.hidden, width)
     if "fused" in m.extras:
         return [matrix("ffn_up", 2 * width, m.hidden), down]
@@ -161,7 +244,10 @@ def feed_forward(m: Model, layer: int) -> Iterator[Tensor]:
     yield from routed
     if "biases" in m.extras:
         yield from map(bias, routed)
-    if "choice_bias" in m.extras:
+    if latent := m.keys.get("expert_latent_length"):
+        yield from (matrix("ffn_routed_down", latent, m.hidden), matrix("ffn_routed_up", m.hidden, latent))
+        yield norm("ffn_routed_norm", latent)
+    if "choice_bias" in m.extras and layer >= m.keys.get("hash_layer_count", 0):
         yield Tensor("exp_probs_b.bias", (m.experts,), 0.0, 0.15)
     if m.shared or m.shared_width:
         yield from gated(m, "_shexp", m.shared_width or m.shared * m.expert_width)
@@ -176,8 +262,15 @@ def feed_forward(m: Model, layer: int) -> Iterator[Tensor]:
 
 def mixer(m: Model, layer: int) -> Iterator[Tensor]:
     if m.delta and layer in m.delta.layers:
-        yield from delta_net(m, m.delta)
+        yield from kda(m, m.delta.size) if m.kv_rank else delta_net(m, m.delta)
         return
+    if m.indexer and layer in m.indexer.layers:
+        yield from indexer(m, m.indexer)
+    if m.arch == "deepseek4":
+        yield from compressed_attention(m, layer)
+        return
+    if m.arch == "kimi-k3":
+        yield matrix("attn_gate", m.heads * m.head_size, m.hidden)
     if m.windowed and layer in m.windowed.layers:
         m = replace(
             m, kv_heads=m.windowed.kv_heads, head_size=m.windowed.head_size, extras=m.extras - {"keys_are_values"}
@@ -189,7 +282,7 @@ def mixer(m: Model, layer: int) -> Iterator[Tensor]:
 
 def block(m: Model, layer: int) -> Iterator[Tensor]:
     yield norm("attn_norm", m.hidden)
-    yield from mixer(m, layer)
+    yield from (*stream_mixing(m, "attn"), *stream_mixing(m, "ffn"), *mixer(m, layer))
     renames_norm = m.arch in ("gpt-oss", "glm4moe", "qwen3next", "qwen35", "qwen35moe")
     yield norm("post_attention_norm" if renames_norm else "ffn_norm", m.hidden)
     if m.arch in ("gemma3", "gemma4"):
@@ -209,6 +302,7 @@ def block_count(m: Model) -> int:
 def unscaled_tensors(m: Model) -> Iterator[Tensor]:
     yield Tensor("token_embd.weight", (m.vocabulary, m.hidden), 0.0, 4.0, may_quantise=True)
     yield norm("output_norm", m.hidden)
+    yield from stream_mixing(m, "output")
     if "tied" not in m.extras:
         yield matrix("output", m.vocabulary, m.hidden)
     for layer in range(block_count(m)):
@@ -249,7 +343,7 @@ def metadata(m: Model) -> dict[str, Any]:
         "rope.freq_base": 10000.0,
         **{f"attention.{key}": value for key, value in attention_keys(m).items()},
     }
-    if m.rope_size:
+    if m.rope_size or m.kv_rank:
         keys["rope.dimension_count"] = m.rope_size
     if m.experts:
         plain = m.arch in ("llama", "olmoe", "granitemoe")
@@ -261,7 +355,13 @@ def metadata(m: Model) -> dict[str, Any]:
         keys |= {"expert_shared_count": m.shared, "leading_dense_block_count": m.dense_layers}
     if m.shared_width:
         keys["expert_shared_feed_forward_length"] = m.shared_width
-    if delta := m.delta:
+    if index := m.indexer:
+        sizes = {"head_count": index.heads, "key_length": index.size, "top_k": index.top_k}
+        keys |= {f"attention.indexer.{key}": value for key, value in sizes.items()}
+    if m.delta and m.kv_rank:
+        keys["attention.head_count_kv"] = [int(layer not in m.delta.layers) for layer in range(m.layers)]
+        keys |= {"ssm.conv_kernel": 4, "kda.head_dim": m.delta.size}
+    elif delta := m.delta:
         sizes = {"state_size": delta.size, "group_count": delta.key_heads, "time_step_rank": delta.heads}
         keys |= {f"ssm.{key}": value for key, value in sizes.items()}
         keys |= {"ssm.conv_kernel": 4, "ssm.inner_size": delta.heads * delta.size}
@@ -324,6 +424,9 @@ def write_model(m: Model, path: Path, shard_tensors: int = 0) -> Path:
         for name, most in (("short", 2), ("long", 30)):
             out.add_tensor(f"rope_factors_{name}.weight", np.geomspace(1, most, m.head_size // 2, dtype=np.float32))
     rng, dealt = np.random.default_rng(1), 0
+    for layer in range(m.keys.get("hash_layer_count", 0)):
+        experts = rng.random((m.vocabulary, m.experts)).argsort()[:, : m.used]
+        out.add_tensor(f"blk.{layer}.ffn_gate_tid2eid.weight", experts.astype(np.int32))
     for tensor in tensors(m):
         kind = m.types[dealt % len(m.types)] if tensor.may_quantise else Type.F32
         dealt += tensor.may_quantise
