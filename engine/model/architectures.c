@@ -43,7 +43,7 @@ static const struct architecture architectures[] = {
      .indexer = INDEXER_POSITIONS, .index_rope_pairs = ROPE_HALVES},
     {.name = "glm-dsa", .model_types = {"glm_moe_dsa"}, .gating = GATING_SIGMOID, .mixer = MIXER_MLA,
      .indexer = INDEXER_POSITIONS, .may_reuse_selections = true},
-    {.name = "deepseek4", .model_types = {"deepseek_v4"}, .gating = GATING_ROOT_OF_SOFTPLUS, .mixer = MIXER_COMPRESSED,
+    {.name = "deepseek4", .model_types = {"deepseek_v4", "deepseek_ref"}, .gating = GATING_ROOT_OF_SOFTPLUS, .mixer = MIXER_COMPRESSED,
      .residual = RESIDUAL_HYPER, .activation = GLU_LIMITED_SWIGLU, .has_mxfp4_experts = true},
     {.name = "glm5-next", .model_types = {"glm5_next"}, .gating = GATING_SIGMOID, .mixer = MIXER_MLA,
      KDA, .length_epsilon = 1e-6F, .indexer = INDEXER_POOLS, .residual = RESIDUAL_HYPER,

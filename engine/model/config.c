@@ -16,8 +16,18 @@ static const char *const synonyms[][4] = {
     {"scoring_func", "moe_router_activation_func"},
     {"hidden_act", "hidden_activation"},
     {"attention_bias", "qkv_bias"},
-    {"attn_output_gate", "attention_output_gate"},
+    {"attn_output_gate", "attention_output_gate", "mla_use_output_gate"},
     {"sliding_window_pattern", "_sliding_window_pattern"},
+    {"hc_mult", "hc_count"},
+    {"index_n_heads", "indexer_n_heads", "sparse_attention_config.sparse_num_index_heads"},
+    {"index_head_dim", "indexer_head_dim", "sparse_attention_config.sparse_index_dim"},
+    {"index_topk", "indexer_budget", "index_topk_blocks", "sparse_attention_config.sparse_topk_blocks"},
+    {"index_block_size", "sparse_attention_config.sparse_block_size"},
+    {"index_local_blocks", "sparse_attention_config.sparse_local_block"},
+    {"linear_num_heads", "linear_attn_config.num_heads"},
+    {"linear_head_dim", "linear_attn_config.head_dim"},
+    {"linear_conv_kernel_dim", "linear_attn_config.short_conv_kernel_size"},
+    {"linear_lower_bound", "linear_attn_config.gate_lower_bound"},
     {"rope", "rope_scaling", "rope_parameters", "rope.full_attention"},
     {"rope.rope_type", "rope.type"},
     {"rope_theta", "rope.rope_theta"},
@@ -26,7 +36,7 @@ static const char *const synonyms[][4] = {
 };
 
 // The objects whose members count as fields.
-static const char *const groups[] = {"rope", "rope.sliding_attention"};
+static const char *const groups[] = {"rope", "rope.sliding_attention", "linear_attn_config", "sparse_attention_config"};
 
 // A field is structural if its name holds one of these words...
 static const char *const structural_words[] = {
@@ -201,4 +211,10 @@ bool config_check_honoured(struct config *config) {
                           "is not honoured in this model; remove it if it changes no shape, or " ROUGH_STEP);
     }
     return !config->failed;
+}
+
+bool list_has_number(const json_t *list, int number) {
+    for (size_t index = 0; index < json_array_size(list); index++)
+        if (json_number_value(json_array_get(list, index)) == number) return true;
+    return false;
 }

@@ -49,6 +49,8 @@ void config_confirm(struct config *config, const char *name, bool agrees);
 // Refuses an override that was not honoured, and such a published field if it may change shapes or work.
 bool config_check_honoured(struct config *config);
 
+bool list_has_number(const json_t *list, int number);
+
 // ---- From a config to GGUF metadata
 
 // What a config says about optional tensors.

@@ -8,17 +8,20 @@
 // What each model type's fields are when its config leaves them out.
 EMBED_FILE(model_types_text, "engine/model/model_types.json");
 
-// The fields that are copied as they are. Where two name one key, the first that is present counts.
+// The fields that are copied as they are. Where several name one key, the first that is present counts.
 static const struct copied_field {
     const char *key;
     enum gguf_kind kind;
-    const char *fields[2];
+    const char *fields[3];
     double absent; // 0 leaves the key out; REQUIRED is an error
 } copied[] = {
     {"embedding_length", GGUF_U32, {"hidden_size"}, REQUIRED},
     {"vocab_size", GGUF_U32, {"vocab_size"}, REQUIRED},
     {"attention.head_count", GGUF_U32, {"num_attention_heads"}, REQUIRED},
-    {"feed_forward_length", GGUF_U32, {"intermediate_size", "moe_intermediate_size"}, REQUIRED},
+    {"feed_forward_length",
+     GGUF_U32,
+     {"dense_intermediate_size", "intermediate_size", "moe_intermediate_size"},
+     REQUIRED},
     {"context_length", GGUF_U32, {"max_position_embeddings"}, 131072},
     {"attention.layer_norm_rms_epsilon", GGUF_F32, {"rms_norm_eps"}, 1e-6},
     {"attention.q_lora_rank", GGUF_U32, {"q_lora_rank"}, 0},
@@ -44,6 +47,26 @@ static const struct copied_field {
     {"ssm.state_size", GGUF_U32, {"linear_key_head_dim"}, 0},
     {"ssm.group_count", GGUF_U32, {"linear_num_key_heads"}, 0},
     {"ssm.time_step_rank", GGUF_U32, {"linear_num_value_heads"}, 0},
+    {"attention.indexer.head_count", GGUF_U32, {"index_n_heads"}, 0},
+    {"attention.indexer.key_length", GGUF_U32, {"index_head_dim"}, 0},
+    {"attention.indexer.top_k", GGUF_U32, {"index_topk"}, 0},
+    {"attention.indexer.kpool", GGUF_U32, {"index_kpool"}, 0},
+    {"attention.indexer.block_size", GGUF_U32, {"index_block_size"}, 0},
+    {"attention.indexer.local_blocks", GGUF_U32, {"index_local_blocks"}, 0},
+    {"attention.output_group_count", GGUF_U32, {"o_groups"}, 0},
+    {"attention.output_lora_rank", GGUF_U32, {"o_lora_rank"}, 0},
+    {"attention.compress_rope_freq_base", GGUF_F32, {"compress_rope_theta"}, 0},
+    {"kda.head_dim", GGUF_U32, {"linear_head_dim"}, 0},
+    {"hyper_connection.count", GGUF_U32, {"hc_mult"}, 0},
+    {"hyper_connection.sinkhorn_iterations", GGUF_U32, {"hc_sinkhorn_iters"}, 0},
+    {"hyper_connection.epsilon", GGUF_F32, {"hc_eps"}, 0},
+    {"attn_res.block_size", GGUF_U32, {"attn_res_block_size"}, 0},
+    {"hash_layer_count", GGUF_U32, {"num_hash_layers"}, 0},
+    {"expert_latent_length", GGUF_U32, {"routed_expert_hidden_size"}, 0},
+    {"swiglu_clamp_exp", GGUF_F32, {"swiglu_limit"}, 0},
+    {"swiglu_clamp_shexp", GGUF_F32, {"swiglu_limit"}, 0},
+    {"activation.situ_beta", GGUF_F32, {"activation_situ_beta"}, 0},
+    {"activation.situ_linear_beta", GGUF_F32, {"activation_situ_linear_beta"}, 0},
 };
 
 struct translation {
@@ -75,9 +98,9 @@ static void put_list(struct translation *translation, const char *key, enum gguf
 }
 
 static const char *source_field(const struct config *config, const struct copied_field *row) {
-    bool falls_back =
-        row->fields[1] && !config_peek(config, row->fields[0]) && config_peek(config, row->fields[1]);
-    return row->fields[falls_back];
+    for (int index = 0; index < COUNT_OF(row->fields) && row->fields[index]; index++)
+        if (config_peek(config, row->fields[index])) return row->fields[index];
+    return row->fields[row->absent == REQUIRED && row->fields[1]]; // the usual name, for the message
 }
 
 static void copy_fields(struct translation *translation) {
@@ -123,13 +146,16 @@ static void write_experts(struct translation *translation) {
     if (!json_number_value(config_peek(config, "num_experts"))) return;
     put(translation, "expert_shared_count", GGUF_U32, count(translation, "n_shared_experts", 0));
     put(translation, "leading_dense_block_count", GGUF_U32, leading_dense_layers(translation));
-    enum gating gating = translation->architecture->gating;
-    if (config_is(config, "scoring_func", "sigmoid"))
-        gating = GATING_SIGMOID;
-    else if (has(translation, "scoring_func"))
-        config_confirm(config, "scoring_func",
-                       config_is(config, "scoring_func", "softmax") && gating != GATING_SIGMOID);
-    if (gating == GATING_SIGMOID) put(translation, "expert_gating_func", GGUF_U32, gating);
+    static const char *const scorings[] = {[GATING_SOFTMAX] = "softmax",
+                                           [GATING_SIGMOID] = "sigmoid",
+                                           [GATING_ROOT_OF_SOFTPLUS] = "sqrtsoftplus"};
+    const char *scoring = json_string_value(config_peek(config, "scoring_func"));
+    int usual = translation->architecture->gating;
+    int gating = scoring ? name_index(scoring, scorings, COUNT_OF(scorings)) : usual;
+    if (gating == GATING_SOFTMAX && usual == GATING_SOFTMAX_OF_CHOSEN) gating = usual;
+    config_confirm(config, "scoring_func", scoring && (gating == usual || gating > GATING_SOFTMAX));
+    if (gating == GATING_SIGMOID || gating == GATING_ROOT_OF_SOFTPLUS)
+        put(translation, "expert_gating_func", GGUF_U32, gating);
 }
 
 // ---- Mixers
@@ -141,17 +167,6 @@ static void put_head_sizes(struct translation *translation, const char *suffix, 
     put(translation, kept_text("rope.dimension_count%s", suffix), GGUF_U32, rotated);
 }
 
-static void write_latent_heads(struct translation *translation) {
-    double rank = count(translation, "kv_lora_rank", REQUIRED);
-    double rotated = count(translation, "qk_rope_head_dim", REQUIRED);
-    put(translation, "attention.head_count_kv", GGUF_U32, 1);
-    put(translation, "attention.key_length_mla", GGUF_U32,
-        count(translation, "qk_nope_head_dim", REQUIRED) + rotated);
-    put(translation, "attention.value_length_mla", GGUF_U32, count(translation, "v_head_dim", REQUIRED));
-    if (count(translation, "q_lora_rank", 0) == 0) put(translation, "attention.q_lora_rank", GGUF_U32, 0);
-    put_head_sizes(translation, "", rank + rotated, rank, rotated);
-}
-
 // Whether each layer has that type, by the config's list, or else in all but the last layer of each period.
 static double *layers_of_type(struct translation *translation, const char *type, const char *period_field) {
     const json_t *types = config_peek(translation->config, "layer_types");
@@ -161,6 +176,34 @@ static double *layers_of_type(struct translation *translation, const char *type,
         flags[layer] = types ? text_equals(json_string_value(json_array_get(types, layer)), type)
                              : (layer + 1) % period != 0;
     return flags;
+}
+
+// Zero KV heads mark a layer of KDA. Kimi lists the other layers, counting from 1.
+static void write_kda(struct translation *translation) {
+    struct config *config = translation->config;
+    const json_t *full_layers = config_take(config, "linear_attn_config.full_attn_layers");
+    bool is_listed = full_layers && !has(translation, "layer_types");
+    double *values = is_listed ? keep(translation->layers, sizeof *values)
+                               : layers_of_type(translation, "linear_attention", "full_attention_interval");
+    for (int layer = 0; layer < translation->layers; layer++)
+        values[layer] = is_listed ? list_has_number(full_layers, layer + 1) : !values[layer];
+    put_list(translation, "attention.head_count_kv", GGUF_U32, values, translation->layers);
+    const json_t *bound = config_take(config, "linear_lower_bound");
+    if (bound) put(translation, "kda.gate_lower_bound", GGUF_F32, json_number_value(bound));
+}
+
+static void write_latent_heads(struct translation *translation) {
+    double rank = count(translation, "kv_lora_rank", REQUIRED);
+    double rotated = count(translation, "qk_rope_head_dim", REQUIRED);
+    if (translation->architecture->recurrent == MIXER_KDA)
+        write_kda(translation);
+    else
+        put(translation, "attention.head_count_kv", GGUF_U32, 1);
+    put(translation, "attention.key_length_mla", GGUF_U32,
+        count(translation, "qk_nope_head_dim", REQUIRED) + rotated);
+    put(translation, "attention.value_length_mla", GGUF_U32, count(translation, "v_head_dim", REQUIRED));
+    if (count(translation, "q_lora_rank", 0) == 0) put(translation, "attention.q_lora_rank", GGUF_U32, 0);
+    put_head_sizes(translation, "", rank + rotated, rank, rotated);
 }
 
 // Gemma 4's layers that see all positions have fewer and wider KV heads than its windowed ones.
@@ -188,7 +231,9 @@ static void write_grouped_heads(struct translation *translation) {
     }
     double share = fmin(1, config_number(translation->config, "partial_rotary_factor", GGUF_F32, 1));
     put(translation, "attention.head_count_kv", GGUF_U32, kv_heads);
-    put_head_sizes(translation, "", size, size, count(translation, "rotary_dim", size * share));
+    bool is_compressed = translation->architecture->mixer == MIXER_COMPRESSED;
+    put_head_sizes(translation, "", size, size,
+                   count(translation, is_compressed ? "qk_rope_head_dim" : "rotary_dim", size * share));
 }
 
 static void write_delta_net(struct translation *translation) {
@@ -199,6 +244,47 @@ static void write_delta_net(struct translation *translation) {
     if (has(translation, "layer_types"))
         put_list(translation, "attention.recurrent_layers", GGUF_BOOL,
                  layers_of_type(translation, "linear_attention", NULL), translation->layers);
+}
+
+// A list of numbers with one for each layer, and perhaps more for the MTP layers.
+static double *each_layers_number(struct translation *translation, const char *name) {
+    const json_t *list = config_take(translation->config, name);
+    if ((int)json_array_size(list) < translation->layers)
+        config_refuse(translation->config, name, "must list a number for each layer");
+    double *values = keep(translation->layers, sizeof *values);
+    for (int layer = 0; layer < translation->layers; layer++)
+        values[layer] = config_value(translation->config, name, json_array_get(list, layer), GGUF_U32);
+    return values;
+}
+
+static void write_compression(struct translation *translation) {
+    if (translation->architecture->mixer != MIXER_COMPRESSED) return;
+    put_list(translation, "attention.compress_ratios", GGUF_U32,
+             each_layers_number(translation, "compress_ratios"), translation->layers);
+    put(translation, "embedding_length_out", GGUF_U32,
+        fmin(count(translation, "hidden_size", REQUIRED) * count(translation, "hc_mult", REQUIRED),
+             INT32_MAX));
+}
+
+// Which layers have an indexer of their own. Without a list: the first few, and then every so many.
+static void write_indexers(struct translation *translation) {
+    struct config *config = translation->config;
+    if (!translation->architecture->indexer) return;
+    const json_t *types = config_peek(config, "indexer_types");
+    int period = (int)fmax(1, count(translation, "index_topk_freq", 1));
+    int first_few = (int)count(translation, "index_skip_topk_offset", 2);
+    double *flags = keep(translation->layers, sizeof *flags);
+    for (int layer = 0; layer < translation->layers; layer++)
+        flags[layer] = types ? text_equals(json_string_value(json_array_get(types, layer)), "full")
+                             : MAX(0, layer + 1 - first_few) % period == 0;
+    if (translation->architecture->indexer == INDEXER_BLOCK_MAXIMA) // its dense layers attend to everything
+        for (int layer = 0, dense = leading_dense_layers(translation);
+             layer < MIN(dense, translation->layers); layer++)
+            flags[layer] = 0;
+    if (has(translation, "sparse_attention_config.sparse_attention_freq"))
+        flags = each_layers_number(translation, "sparse_attention_config.sparse_attention_freq");
+    put_list(translation, "attention.indexer.types", GGUF_BOOL, flags, translation->layers);
+    put(translation, "attention.layer_norm_epsilon", GGUF_F32, 1e-6);
 }
 
 static void write_rope(struct translation *translation) {
@@ -259,7 +345,9 @@ static bool find_architecture(struct translation *translation) {
                            json_string_value(config_take(config, "outer_model_type"))};
     const char *type = types[0] ? types[0] : types[1];
     if (!type) config_refuse(config, "model_type", "is missing");
-    if (config->failed) return false;
+    if (!type || config->failed) return false;
+    // Kimi K3's text part has the type of an earlier model.
+    if (text_equals(types[1], "kimi_k3")) type = types[1];
     translation->architecture = find_model_type(type_stem(type));
     if (!translation->architecture)
         return FAIL(config->error, STATUS_BAD_INPUT, "unknown architecture: model_type '%.60s'; " ROUGH_STEP,
@@ -286,6 +374,8 @@ bool hf_config_write(struct config *config, int layers, struct gguf_writer *writ
     write_experts(&translation);
     (architecture->mixer == MIXER_MLA ? write_latent_heads : write_grouped_heads)(&translation);
     write_delta_net(&translation);
+    write_compression(&translation);
+    write_indexers(&translation);
     write_rope(&translation);
     *optional = (struct optional_tensors){
         .own_lm_head = !config_number(config, "tie_word_embeddings", GGUF_BOOL, 0),

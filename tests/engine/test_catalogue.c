@@ -44,7 +44,8 @@ static void parameter_counts_equal_the_reference(void **state) {
 // and MTP layers. The active counts are the publishers', in whose last digit we may differ by one.
 static void parameter_counts_equal_those_of_published_weights(void **state) {
     (void)state;
-    enum { GEMMA_ROPE_TABLE = 256 }; // llama.cpp counts it, though it is not learned
+    // llama.cpp counts these, though they are not learned.
+    enum { GEMMA_ROPE_TABLE = 256, V4_EXPERT_TABLES = 3 * 6 * 129280 };
     static const struct {
         const char *name;
         uint64_t total, total_step; // the step of a total that was published rounded
@@ -72,6 +73,13 @@ static void parameter_counts_equal_those_of_published_weights(void **state) {
         {"mistral-large-3", 673000000000, 1000000000, 39},
         {"kimi-k2.7-code", 1026408232448, 0, 32},
         {"minimax-m2.7", 229000000000, 1000000000, 11},
+        {"deepseek-v3.2", 671877944064, 0, 38}, // V3's 37 B and the indexers
+        {"deepseek-v4-flash", 284334567511 - V4_EXPERT_TABLES, 0, 13},
+        {"deepseek-v4-pro", 1600000000000, 100000000000, 49},
+        {"glm-5", 743911218432, 0, 41}, // published as 40 B, without the embedding table
+        {"glm-5.2", 743377019904, 0, 41},
+        {"glm-5.3-flash", 313326811966, 0, 18},
+        {"kimi-k3", 2779483135584, 0, 105}, // 104 B without the embedding table
         {"qwen2.5-7b", 7615616512, 0, 7},
         // clang-format on
     };

@@ -7,15 +7,24 @@
 #define DENSE "'model_type': 'llama', " SIZES
 #define SPARSE                                                                                               \
     "'model_type': 'qwen3_moe', 'num_experts': 20, 'num_experts_per_tok': 3, 'moe_intermediate_size': 96, " SIZES
-#define LATENT                                                                                               \
-    "'model_type': 'deepseek_v3', 'kv_lora_rank': 128, 'qk_nope_head_dim': 32, 'qk_rope_head_dim': 16, 'v_head_dim': 32, " SIZES
-
+#define LATENT_SIZES                                                                                         \
+    "'kv_lora_rank': 128, 'qk_nope_head_dim': 32, 'qk_rope_head_dim': 16, 'v_head_dim': 32, " SIZES
+#define LATENT "'model_type': 'deepseek_v3', " LATENT_SIZES
 #define HYBRID                                                                                               \
     "'model_type': 'qwen3_5_text', 'head_dim': 64, 'linear_conv_kernel_dim': 4, 'linear_key_head_dim': 32, 'linear_value_head_dim': 32, 'linear_num_key_heads': 2, 'linear_num_value_heads': 6, " SIZES
 #define GEMMA                                                                                                \
     "'model_type': 'gemma4_text', 'head_dim': 32, 'global_head_dim': 64, 'num_global_key_value_heads': 1, 'sliding_window': 48, " SIZES
 #define EVERY_THIRD(other)                                                                                   \
     "'layer_types': ['" other "', '" other "', 'full_attention', '" other "', '" other "', 'full_attention']"
+
+#define INDEXED                                                                                              \
+    LATENT_SIZES                                                                                             \
+        ", 'model_type': 'glm_moe_dsa', 'q_lora_rank': 64, 'index_n_heads': 2, 'index_head_dim': 32, 'index_topk': 40"
+#define KDA                                                                                                  \
+    LATENT_SIZES ", 'attn_res_block_size': 4, 'activation_situ_beta': 4, 'activation_situ_linear_beta': 25"
+#define KIMI_K3(fields)                                                                                      \
+    "'model_type': 'kimi_k3', 'text_config': {'model_type': 'kimi_linear', " KDA ", " fields "}"
+#define KDA_SIZES "'head_dim': 32, 'short_conv_kernel_size': 4"
 
 static struct error error;
 
@@ -105,6 +114,15 @@ static void a_structural_field_that_is_not_honoured_is_refused(void **state) {
         {DENSE ", 'linear_num_key_heads': 2", "'linear_num_key_heads'"},
         {GEMMA ", 'hidden_size_per_layer_input': 128", "'hidden_size_per_layer_input'"},
         {GEMMA ", 'enable_moe_block': true", "'enable_moe_block'"},
+        {LATENT ", 'index_topk': 40", "'index_topk'"},
+        {LATENT ", 'hc_mult': 4", "'hc_mult'"},
+        {INDEXED ", 'indexer_types': ['full', 'full', 'pooled', 'full', 'full', 'full']", "'indexer_types'"},
+        {KIMI_K3("'linear_attn_config': {" KDA_SIZES ", 'full_attn_layers': [3, 6], 'kda_layers': [1, 2]}"),
+         "'linear_attn_config.kda_layers'"},
+        {KIMI_K3("'linear_attn_config': {" KDA_SIZES ", 'full_attn_layers': [3, 6], 'num_heads': 9}"),
+         "'linear_attn_config.num_heads'"},
+        {"'like': 'deepseek-v4-flash', 'compress_ratios': [0, 4]",
+         "'compress_ratios' must list a number for each layer"},
         {"'text_config': {" SPARSE ", 'zero_expert_num': 8}", "'zero_expert_num'"},
     };
     assert_refusals(faults, COUNT_OF(faults));
@@ -139,6 +157,11 @@ static void forms_of_one_model_give_the_same_parameters(void **state) {
         {HYBRID ", 'full_attention_interval': 3", HYBRID ", " EVERY_THIRD("linear_attention")},
         {GEMMA ", 'sliding_window_pattern': 3",
          GEMMA ", 'enable_moe_block': false, " EVERY_THIRD("sliding_attention")},
+        {INDEXED ", 'index_topk_freq': 3",
+         INDEXED ", 'indexer_types': ['full', 'full', 'shared', 'shared', 'full', 'shared']"},
+        {KIMI_K3("'linear_attn_config': {" KDA_SIZES
+                 ", 'full_attn_layers': [3, 6], 'kda_layers': [1, 2, 4, 5]}"),
+         KIMI_K3("'linear_attn_config': {" KDA_SIZES "}, " EVERY_THIRD("linear_attention"))},
         {"'like': 'kimi-k2'", "'like': 'kimi-k2', '_comment': 'as it is', 'num_key_value_heads': 64"},
     };
     for (int index = 0; index < COUNT_OF(alike); index++)

@@ -42,6 +42,9 @@ DELTA = {"head_dim": 256, "full_attention_interval": 3, "linear_conv_kernel_dim"
 DELTA |= {"linear_value_head_dim": 64, "linear_num_key_heads": 2, "linear_num_value_heads": 4}
 QWEN_EXPERTS = {"num_experts": 12, "num_experts_per_tok": 4, "moe_intermediate_size": 256}
 SHARED_EXPERT = {"shared_expert_intermediate_size": 512}
+INDEXER = {"q_lora_rank": 256, "index_n_heads": 32, "index_head_dim": 128, "index_topk": 2048}
+HYPER = {"hc_mult": 4, "hc_sinkhorn_iters": 20, "hc_eps": 1e-6, "swiglu_limit": 10.0}
+KDA = {"full_attention_interval": 3, "linear_head_dim": 128, "linear_conv_kernel_dim": 4, "linear_lower_bound": -5.0}
 WINDOWED = {"head_dim": 64, "sliding_window": 24, "tie_word_embeddings": True}
 
 # Subsets of the publishers' config.json files, by model type.
@@ -74,6 +77,16 @@ CONFIGS = {
     "qwen3_5_moe": DELTA | QWEN_EXPERTS | SHARED_EXPERT,
     "mistral4": ROUTED_EXPERTS | LATENT | {"q_lora_rank": 256, "rope_scaling": {
         "type": "yarn", "mscale": 1.0, "mscale_all_dim": 1.0, "llama_4_scaling_beta": 0.1, **YARN}},
+    "deepseek_v32": ROUTED_EXPERTS | LATENT | INDEXER,
+    "glm_moe_dsa": ROUTED_EXPERTS | LATENT | INDEXER | {"indexer_types": ["full", "shared", "full"]},
+    "deepseek_v4": ROUTED_EXPERTS | INDEXER | HYPER | {
+        "first_k_dense_replace": 0, "num_key_value_heads": 1, "head_dim": 512, "qk_rope_head_dim": 64, "o_groups": 2,
+        "o_lora_rank": 256, "sliding_window": 24, "compress_ratios": [0, 4, 128], "compress_rope_theta": 160000,
+        "num_hash_layers": 1, "routed_scaling_factor": 1.5, "norm_topk_prob": True},
+    "glm5_next": ROUTED_EXPERTS | LATENT | INDEXER | HYPER | KDA | {"qk_rope_head_dim": 0, "index_kpool": 4},
+    "kimi_k3": ROUTED_EXPERTS | LATENT | KDA | {
+        "q_lora_rank": 256, "routed_expert_hidden_size": 256, "attn_res_block_size": 2, "activation_situ_beta": 4.0,
+        "activation_situ_linear_beta": 25.0},
     "gemma3": WINDOWED,
     "gemma4": WINDOWED | QWEN_EXPERTS | {"sliding_window_pattern": 2, "global_head_dim": 128, "attention_k_eq_v": True,
                                          "num_global_key_value_heads": 1, "final_logit_softcapping": 30.0},
