@@ -23,9 +23,7 @@ static void embed_tokens(struct pass *pass) {
     for (int token = mine.first; token < mine.end; token++) {
         struct token_place place = pass->shared->tokens[token];
         float *row = row_at(pass->shared->residual, token);
-        const uint8_t *panel = matrix_panel(table, 0, place.id / PANEL_ROWS);
-        prefetch_row(panel, table->pool->panel_bytes, place.id % PANEL_ROWS);
-        unpack_row(tensor->type, panel, place.id % PANEL_ROWS, hparams->hidden, row);
+        look_up_row(table, place.id, row);
         if (hparams->embedding_scale != 1)
             pass->kernels->axpby(row, hparams->embedding_scale, row, 0, hparams->hidden);
         residual_begin(pass, token);
@@ -99,6 +97,7 @@ void forward_pass(struct worker *worker, void *argument) {
     embed_tokens(&pass);
     for (pass.layer = 0; pass.layer < pass.hparams->layers; pass.layer++) {
         pass.spec = &pass.hparams->specs[pass.layer];
+        if (pass.spec->states[STATE_NGRAM].heads) ngrams_add(&pass);
         residual_add(&pass, mixer_sublayers[pass.spec->mixer], SITE_MIXER);
         if (pass.layer == pass.hparams->layers - 1) keep_output_tokens(&pass);
         if (pass.tokens) residual_add(&pass, ffn_sublayers[pass.spec->ffn], SITE_FFN);

@@ -5,6 +5,7 @@
 
 struct gqa_buffers {
     struct heads queries, keys, values, attended;
+    struct indexer_buffers indexer;
     struct attention_scratch attention;
 };
 
@@ -15,6 +16,7 @@ static struct gqa_buffers take_buffers(struct mixer_scratch *scratch, const stru
     buffers.keys.stride = spec->key_size; // all the keys, then all the values
     buffers.attended = take_heads(scratch, spec->heads, spec->value_size);
     buffers.attention = attention_take_scratch(scratch, spec);
+    buffers.indexer = indexer_take_buffers(scratch, spec);
     return buffers;
 }
 
@@ -70,9 +72,12 @@ static void run_gqa(struct pass *pass, struct rows input, struct destination out
     matmuls_add_role(pass, ROLE_QUERY, input, into(buffers.queries.rows));
     matmuls_add_role(pass, ROLE_KEY, input, into(buffers.keys.rows));
     matmuls_add_role(pass, ROLE_VALUE, input, into(buffers.values.rows));
+    indexer_add_matmuls(pass, &buffers.indexer, input);
     matmuls_quantise(pass);
     matmuls_run(pass);
     prepare_heads(pass, &buffers);
+    if (pass->spec->selection.index_heads)
+        indexer_select(pass, &buffers.indexer, buffers.attention.attention);
     attend(pass, &buffers.attention, buffers.queries, buffers.attended);
     if (pass->hparams->architecture->gates_attention)
         gate_heads(

@@ -57,7 +57,8 @@ static int widest_output(const struct hparams *hparams) {
     return MAX(hparams->hidden, hparams->expert_latent);
 }
 static int hyper_mixes(const struct model *model) {
-    return model->hparams.specs->extents[ROLE_MIXER_MIX].rows;
+    return model->hparams.specs->extents[ROLE_MIXER_MIX].rows +
+           model->hparams.specs->extents[ROLE_MIXER_MIX_WRITE].rows;
 }
 
 static struct token_buffers take_token_buffers(struct arena *arena, const struct model *model,
@@ -104,6 +105,12 @@ static size_t selection_stride(const struct hparams *hparams, int positions) {
     return most;
 }
 
+static int branch_count(const struct hparams *hparams) {
+    const struct architecture *architecture = hparams->architecture;
+    if (architecture->has_dense_beside_moe || hparams->expert_latent || hparams->ngrams.heads) return 2;
+    return architecture->has_post_norms || architecture->residual != RESIDUAL_PLAIN;
+}
+
 void shared_scratch_place(struct shared_scratch *scratch, struct arena *arena, const struct model *model,
                           const struct context_size *size) {
     const struct hparams *hparams = &model->hparams;
@@ -115,12 +122,11 @@ void shared_scratch_place(struct shared_scratch *scratch, struct arena *arena, c
     scratch->history = arena_take(arena, sizeof(int32_t) * size->sequences * size->positions);
     scratch->residual = take_rows(arena, batch, hparams->streams * hparams->hidden);
     scratch->projected_mixes = take_rows(arena, batch, hyper_mixes(model));
+    scratch->wide = take_rows(arena, 2 * batch, hparams->extents[ROLE_FFN_MIX_UP].rows);
     scratch->selections =
         arena_take(arena, batch * selection_stride(hparams, size->positions) * sizeof(int32_t));
     scratch->selection_stride = selection_stride(hparams, size->positions);
-    int branches = hparams->architecture->has_post_norms + hparams->architecture->has_dense_beside_moe;
-    if (hparams->sinkhorn_rounds || hparams->expert_latent) branches = hparams->expert_latent ? 2 : 1;
-    scratch->branches = take_rows(arena, branches * batch, widest_output(hparams));
+    scratch->branches = take_rows(arena, branch_count(hparams) * batch, widest_output(hparams));
     scratch->rotations = take_rows(arena, batch * hparams->rope_count, 2 * hparams->largest_rope_size);
     scratch->mixer = take_arena(arena, measure_mixers(hparams, size, 1).shared.used);
     scratch->router_logits = take_rows(arena, batch, hparams->experts);
@@ -193,6 +199,13 @@ float dot_product(const float *left, const float *right, int count) {
     for (; index < count; index++) sum += left[index] * right[index];
     for (int lane = 0; lane < LANES; lane++) sum += sums[lane];
     return sum;
+}
+
+void look_up_row(const struct matrix *table, int row, float *values) {
+    const struct pool *pool = table->pool;
+    const uint8_t *panel = matrix_panel(table, 0, row / PANEL_ROWS % pool->panels);
+    prefetch_row(panel, pool->panel_bytes, row % PANEL_ROWS);
+    unpack_row(pool->tensor->type, panel, row % PANEL_ROWS, pool->tensor->extent.columns, values);
 }
 
 void normalise(const struct pass *pass, float *values, int count, float share, float epsilon) {

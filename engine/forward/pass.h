@@ -52,6 +52,7 @@ struct shared_scratch {
     int32_t *history;     // [sequences][positions]: token ids, or -1 where the states were filled
     struct rows residual; // [batch][streams][hidden]
     struct rows projected_mixes;
+    struct rows wide;    // [2][batch], as wide as a gated residual
     int32_t *selections; // [batch][groups][top_k] blocks, which later layers may reuse
     size_t selection_stride;
     struct rows branches;  // [up to 2][batch]: outputs that do not go straight into the residual
@@ -229,6 +230,9 @@ static inline void rms_norm_in_place(const struct pass *pass, float *values, int
     pass->kernels->rms_norm(values, values, pass_vector(pass, weights), count, pass->hparams->norm_epsilon);
 }
 
+// Reads a row of a table. In one that is folded, the rows wrap round.
+void look_up_row(const struct matrix *table, int row, float *values);
+
 static inline float sigmoid_of(float value) { return 1 / (1 + expf(-MAX(value, -60))); } // never subnormal
 static inline float softplus_of(float value) { return value > 20 ? value : log1pf(expf(value)); }
 
@@ -258,6 +262,9 @@ struct rows residual_read(struct pass *pass, enum site site);
 
 // Runs a sublayer on the residual, and adds its output.
 void residual_add(struct pass *pass, const struct sublayer *sublayer, enum site site);
+
+// Adds to every stream what the n-gram table holds for the newest tokens, and waits for the team.
+void ngrams_add(struct pass *pass);
 
 // ---- RoPE
 

@@ -5,14 +5,14 @@
 
 // Outside the layers, the feed-forward's roles for reading several streams are those of the LM head.
 static const struct site_roles {
-    enum role norm, post_norm, mix, mix_bias, mix_scales, score;
+    enum role norm, post_norm, mix, mix_bias, mix_scales, mix_up, mix_write, score;
 } sites[] = {
     [SITE_MIXER] = {ROLE_ATTENTION_NORM, ROLE_POST_MIXER_NORM, ROLE_MIXER_MIX, ROLE_MIXER_MIX_BIAS,
-                    ROLE_MIXER_MIX_SCALES, ROLE_MIXER_SCORE},
+                    ROLE_MIXER_MIX_SCALES, ROLE_MIXER_MIX_UP, ROLE_MIXER_MIX_WRITE, ROLE_MIXER_SCORE},
     [SITE_FFN] = {ROLE_FFN_NORM, ROLE_POST_FFN_NORM, ROLE_FFN_MIX, ROLE_FFN_MIX_BIAS, ROLE_FFN_MIX_SCALES,
-                  ROLE_FFN_SCORE},
+                  ROLE_FFN_MIX_UP, ROLE_FFN_MIX_WRITE, ROLE_FFN_SCORE},
     [SITE_LM_HEAD] = {ROLE_FINAL_NORM, ROLE_POST_FFN_NORM, ROLE_FFN_MIX, ROLE_FFN_MIX_BIAS,
-                      ROLE_FFN_MIX_SCALES, ROLE_FFN_SCORE},
+                      ROLE_FFN_MIX_SCALES, ROLE_FFN_MIX_UP, ROLE_FFN_MIX_WRITE, ROLE_FFN_SCORE},
 };
 
 static float *stream_at(const struct pass *pass, int token, int stream) {
@@ -155,6 +155,71 @@ static void hyper_add(struct pass *pass, const struct sublayer *sublayer, enum s
     pass_barrier(pass);
 }
 
+// ---- Gated streams. A site reads the mean of the normed streams, under a low-rank gate for each element. A
+// token's mixes are that gate's inner vector, and then [streams] weights for writing.
+
+static void project_gates(struct pass *pass, enum site site, struct rows normed, struct rows gates) {
+    int streams = pass->hparams->streams, rank = pass->hparams->extents[ROLE_FFN_MIX].rows;
+    struct destination inner = into(pass->shared->projected_mixes),
+                       writes = into(from_column(pass->shared->projected_mixes, rank));
+    inner.scale = writes.scale = 1 / (float)streams;
+    matmuls_add_role(pass, sites[site].mix_write, normed, writes);
+    project(pass, sites[site].mix, normed, inner);
+    struct token_step step = token_step_begin(pass);
+    for (int token = step.tokens.first; token < step.tokens.end; token++) {
+        const float *projected = row_at(pass->shared->projected_mixes, token);
+        float *mixes = row_at(step.buffers->mixes, token);
+        pass->kernels->glu(GLU_SIGMOID, mixes, projected, projected, rank); // which makes SiLU
+        for (int index = rank; index < rank + streams; index++)
+            mixes[index] = 2 * sigmoid_of(projected[index]);
+    }
+    token_step_end(pass);
+    project(pass, sites[site].mix_up, step.buffers->mixes, into(gates));
+}
+
+static struct rows gated_read(struct pass *pass, enum site site) {
+    int hidden = pass->hparams->hidden, streams = pass->hparams->streams;
+    struct rows normed = pass->shared->wide, gates = from_row(normed, pass->context->size.batch);
+    struct range mine = pass_share(pass, pass->tokens * streams);
+    for (int item = mine.first; item < mine.end; item++) {
+        int token = item / streams, first = item % streams * hidden;
+        pass->kernels->rms_norm(row_at(normed, token) + first, stream_at(pass, token, item % streams),
+                                pass_vector(pass, sites[site].norm) + first, hidden,
+                                pass->hparams->norm_epsilon);
+    }
+    pass_barrier(pass);
+    enum operator_kind kind = pass->charged;
+    pass_charge(pass, role_operator(sites[site].mix));
+    project_gates(pass, site, normed, gates);
+    pass_charge(pass, kind);
+
+    struct token_step step = token_step_begin(pass);
+    for (int token = step.tokens.first; token < step.tokens.end; token++) {
+        float *mean = memset(row_at(step.buffers->normed, token), 0, hidden * sizeof *mean), gated[CHUNK];
+        for (int first = 0, count; first < streams * hidden; first += count) {
+            count = MIN(CHUNK, hidden - first % hidden);
+            pass->kernels->glu(GLU_SIGMOID, gated, row_at(gates, token) + first,
+                               row_at(normed, token) + first, count);
+            pass->kernels->axpby(mean + first % hidden, 1, gated, 1 / (float)streams, count);
+        }
+    }
+    token_step_end(pass);
+    return step.buffers->normed;
+}
+
+static void gated_add(struct pass *pass, const struct sublayer *sublayer, enum site site, struct rows input) {
+    sublayer->run(pass, input, into(pass->shared->branches));
+    int streams = pass->hparams->streams;
+    struct rows writes =
+        from_column(token_step_begin(pass).buffers->mixes, pass->spec->extents[sites[site].mix].rows);
+    struct range mine = pass_share(pass, pass->tokens * streams);
+    for (int item = mine.first; item < mine.end; item++)
+        pass->kernels->axpby(stream_at(pass, item / streams, item % streams), 1,
+                             row_at(pass->shared->branches, item / streams),
+                             row_at(writes, item / streams)[item % streams], pass->hparams->hidden);
+    pass_barrier(pass);
+}
+
 // ---- Kimi K3's checkpoints. The first stream is a running sum, which is set aside in another and begun
 // again every few layers. A site reads them all under a softmax.
 
@@ -197,6 +262,7 @@ static const struct {
 } kinds[RESIDUAL_COUNT] = {
     [RESIDUAL_PLAIN] = {plain_read, plain_add},
     [RESIDUAL_HYPER] = {hyper_read, hyper_add},
+    [RESIDUAL_GATED] = {gated_read, gated_add},
     [RESIDUAL_CHECKPOINTS] = {checkpoints_read, checkpoints_add},
 };
 

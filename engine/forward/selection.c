@@ -22,8 +22,10 @@ struct indexer_buffers indexer_take_buffers(struct mixer_scratch *scratch, const
                                           take_heads(scratch, spec->selection.index_heads, keys->key_size)};
     buffers.weights = take_rows(&scratch->shared, size->batch, spec->selection.index_heads);
     buffers.keys = pooling_take_buffers(scratch, spec, STATE_UNPOOLED_INDEX, STATE_INDEX, ROLE_INDEX_OFFSETS);
-    buffers.shared_scores = take_rows(&scratch->shared, size->sequences, scores);
-    buffers.own_scores = take_rows(&scratch->own, MIN(size->batch, SCORED_TOKENS), scores);
+    buffers.shared_scores =
+        take_rows(&scratch->shared, (int64_t)size->sequences * spec->selection.groups, scores);
+    buffers.own_scores =
+        take_rows(&scratch->own, (int64_t)MIN(size->batch, SCORED_TOKENS) * spec->selection.groups, scores);
     buffers.sets = arena_take(&scratch->own, sizeof *buffers.sets * scratch->nodes * size->sequences);
     return buffers;
 }
@@ -109,6 +111,18 @@ static int scored_keys(const struct selection_step *step, int token) {
                : 0;
 }
 
+// Each group of heads then has a row of plain scores, and a block counts as its best position.
+static bool scores_by_maxima(const struct pass *pass) {
+    return pass->hparams->architecture->indexer == INDEXER_BLOCK_MAXIMA;
+}
+
+// Leaves each block's best score in its first place.
+static void find_maxima(float *scores, int count, int block) {
+    for (float *first = scores; first + block <= scores + count; first += block)
+        for (int half = block / 2; half > 0; half /= 2)
+            for (int index = 0; index < half; index++) first[index] = MAX(first[index], first[half + index]);
+}
+
 // For tokens of one sequence: one in every `page_step` pages, from the first of `pages` to their end.
 static void score_pages(const struct selection_step *step, struct range tokens, struct range pages,
                         int page_step, struct rows scores) {
@@ -121,7 +135,8 @@ static void score_pages(const struct selection_step *step, struct range tokens, 
                           scores.values,
                           .query_stride = buffers->queries.rows.stride,
                           .weight_stride = buffers->weights.stride,
-                          .score_stride = scores.stride};
+                          .score_stride = scores.stride,
+                          .is_linear = scores_by_maxima(pass)};
     indexer_begin(pass->kernels, step->attention, &job);
     for (int page = pages.first, keys = scored_keys(step, tokens.end - 1); page < pages.end;
          page += page_step) {
@@ -129,6 +144,8 @@ static void score_pages(const struct selection_step *step, struct range tokens, 
         const uint8_t *rows = kv_cache_row(step->keys, pass->shared->tokens[tokens.first].sequence, 0, first);
         pass_observe(pass, rows, (size_t)count * step->attention->row_bytes);
         pass->kernels->indexer_scores(step->attention, &job, rows, first, count);
+        for (int row = 0; job.is_linear && row < job.tokens * job.heads; row++)
+            find_maxima(row_at(scores, row) + first, count, pass->spec->selection.block);
     }
 }
 
@@ -137,12 +154,16 @@ static int32_t *selection_of(const struct pass *pass, int token, int group) {
            group * pass->spec->selection.top_k;
 }
 
-static void choose_blocks(const struct selection_step *step, int token, const float *scores) {
+static void choose_blocks(const struct selection_step *step, int token, int group, float *scores) {
     const struct pass *pass = step->pass;
     const struct selection *selection = &pass->spec->selection;
     int candidates = (int)candidate_blocks(selection, length_at(pass, token));
     if (!scored_keys(step, token)) return;
-    int32_t *chosen = selection_of(pass, token, 0);
+    for (int block = 0; scores_by_maxima(pass) && block < candidates; block++)
+        scores[block] = block > candidates - selection->local_blocks
+                            ? INFINITY
+                            : scores[(size_t)block * selection->block];
+    int32_t *chosen = selection_of(pass, token, group);
     pass->kernels->top_k(scores, candidates, selection->top_k, chosen);
     for (int index = 0; pass->context->locality == LOCALITY_RECENT && index < selection->top_k; index++)
         chosen[index] = candidates - selection->top_k + index;
@@ -162,7 +183,7 @@ static void score_piece(void *argument, struct piece piece) {
     int token = piece.set, nodes = step->keys->nodes, first = first_page_on(step, token, piece.node);
     score_pages(step, (struct range){token, token + 1},
                 (struct range){first + piece.items.first * nodes, first + piece.items.end * nodes}, nodes,
-                from_row(step->buffers->shared_scores, token));
+                from_row(step->buffers->shared_scores, (int64_t)token * step->pass->spec->selection.groups));
 }
 
 static void select_in_decode(struct selection_step *step) {
@@ -177,9 +198,10 @@ static void select_in_decode(struct selection_step *step) {
     struct schedule schedule = schedule_make(pass->worker, step->buffers->sets, nodes, pass->tokens);
     schedule_run(&schedule, TASKS_PER_WORKER, score_piece, step);
     pass_barrier(pass);
-    struct range mine = pass_share(pass, pass->tokens);
-    for (int token = mine.first; token < mine.end; token++)
-        choose_blocks(step, token, row_at(step->buffers->shared_scores, token));
+    int groups = pass->spec->selection.groups;
+    struct range mine = pass_share(pass, pass->tokens * groups);
+    for (int row = mine.first; row < mine.end; row++)
+        choose_blocks(step, row / groups, row % groups, row_at(step->buffers->shared_scores, row));
 }
 
 static void select_for_tokens(void *argument, struct piece piece) {
@@ -192,8 +214,10 @@ static void select_for_tokens(void *argument, struct piece piece) {
                                first + MIN(count, (item + 1) * step->tokens_per_item)};
         score_pages(step, tokens, (struct range){0, scored_pages(step, tokens.end - 1)}, 1,
                     step->buffers->own_scores);
-        for (int token = tokens.first; token < tokens.end; token++)
-            choose_blocks(step, token, row_at(step->buffers->own_scores, token - tokens.first));
+        for (int row = 0, groups = step->pass->spec->selection.groups; row < range_length(tokens) * groups;
+             row++)
+            choose_blocks(step, tokens.first + row / groups, row % groups,
+                          row_at(step->buffers->own_scores, row));
     }
 }
 

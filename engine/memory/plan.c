@@ -51,6 +51,9 @@ void pools_place(struct pools *pools, const struct memory_plan *plan, struct are
     for (struct pool *pool = pools->pools; pool < pools->pools + pools->count; pool++) {
         pool->slots =
             (int)ceil(pool->instances / (role_is_expert(pool->role) ? plan->expert_fold : plan->layer_fold));
+        if (pool->role == ROLE_NGRAM_TABLE) // it folds with the experts, and its rows then wrap round
+            pool->panels =
+                (int)ceil((double)divide_up(pool->tensor->extent.rows, PANEL_ROWS) / plan->expert_fold);
         pool->nodes = readers.nodes;
         for (int node = 0; node < readers.nodes; node++) {
             pool->first_panels[node + 1] =

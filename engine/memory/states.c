@@ -179,6 +179,7 @@ static const struct {
     [STATE_ENTRIES] = {kv_size, kv_make_samples, kv_fill, kv_rewind},
     [STATE_INDEX] = {kv_size, kv_make_samples, index_fill, kv_rewind},
     [STATE_UNPOOLED_ENTRIES] = {kv_size, kv_make_samples, kv_fill, kv_rewind},
+    [STATE_NGRAM] = {kv_size, kv_make_samples, kv_fill, kv_rewind},
     [STATE_UNPOOLED_INDEX] = {kv_size, kv_make_samples, kv_fill, kv_rewind},
 };
 

@@ -282,13 +282,18 @@ const struct gguf_tensor *gguf_find_tensor(const struct gguf *gguf, const char *
     return bsearch(&wanted, gguf->tensors, gguf->tensor_count, sizeof wanted, compare_tensors);
 }
 
+uint64_t gguf_unsigned(const struct gguf_value *value, uint64_t index) {
+    uint64_t bits = 0;
+    memcpy(&bits, value->data + index * kind_bytes[value->kind], kind_bytes[value->kind]);
+    return bits;
+}
+
 double gguf_number(const struct gguf_value *value, uint64_t index) {
     union {
         uint64_t bits;
         float f32;
         double f64;
-    } element = {0};
-    memcpy(&element, value->data + index * kind_bytes[value->kind], kind_bytes[value->kind]);
+    } element = {gguf_unsigned(value, index)};
     switch (value->kind) {
     case GGUF_I8: return (int8_t)element.bits;
     case GGUF_I16: return (int16_t)element.bits;

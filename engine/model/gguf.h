@@ -77,6 +77,8 @@ const struct gguf_tensor *gguf_find_tensor(const struct gguf *gguf, const char *
 // Element `index` of a value that is not of strings.
 double gguf_number(const struct gguf_value *value, uint64_t index);
 
+uint64_t gguf_unsigned(const struct gguf_value *value, uint64_t index); // its bits, none rounded away
+
 // The number under `key`, or `absent` where that is not one number.
 double gguf_number_or(const struct gguf *gguf, const char *key, double absent);
 

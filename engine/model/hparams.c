@@ -14,7 +14,7 @@ void key_require(struct gguf_keys *keys, bool holds, const char *complaint) {
     keys->failed |= !holds;
 }
 
-static const struct gguf_value *find(const struct gguf_keys *keys, const char *key) {
+const struct gguf_value *key_value(const struct gguf_keys *keys, const char *key) {
     char name[128];
     snprintf(name, sizeof name, "%s.%s", keys->hparams->architecture->name, key);
     return gguf_find(keys->gguf, name);
@@ -31,7 +31,7 @@ static double element(const struct gguf_keys *keys, const struct gguf_value *val
 }
 
 static double number(struct gguf_keys *keys, const char *key, double absent, double limit) {
-    const struct gguf_value *value = find(keys, key);
+    const struct gguf_value *value = key_value(keys, key);
     if (!value && absent != REQUIRED) return absent;
     double read = element(keys, value);
     if (read >= (absent == REQUIRED ? 1e-30 : 0) && read <= limit) return read;
@@ -57,11 +57,12 @@ float key_factor(struct gguf_keys *keys, const char *key, double unused) {
     return (float)(value == 0 ? unused : value);
 }
 
-bool key_is_present(const struct gguf_keys *keys, const char *key) { return find(keys, key); }
-double key_signed(const struct gguf_keys *keys, const char *key) { return element(keys, find(keys, key)); }
+double key_signed(const struct gguf_keys *keys, const char *key) {
+    return element(keys, key_value(keys, key));
+}
 
 struct gguf_string key_string(const struct gguf_keys *keys, const char *key) {
-    return gguf_text(find(keys, key));
+    return gguf_text(key_value(keys, key));
 }
 
 // The first files of GLM-4.7-Flash name no gating, and are known by their sizes.
@@ -86,7 +87,7 @@ static void read_experts(struct gguf_keys *keys, struct hparams *hparams) {
     if (!hparams->experts) return;
     hparams->experts_used = key_count(keys, "expert_used_count", REQUIRED, hparams->experts);
     const char *width =
-        find(keys, "expert_feed_forward_length") ? "expert_feed_forward_length" : "feed_forward_length";
+        key_value(keys, "expert_feed_forward_length") ? "expert_feed_forward_length" : "feed_forward_length";
     hparams->expert_width = key_count(keys, width, REQUIRED, MAX_WIDTH);
     if (hparams->checkpoint_period)
         hparams->expert_latent = key_count(keys, "expert_latent_length", 0, MAX_WIDTH);
@@ -147,51 +148,16 @@ static void read_activation(struct gguf_keys *keys, struct hparams *hparams) {
     if (hparams->activation != GLU_LIMITED_SWIGLU) return;
     float limit = key_factor(keys, "swiglu_clamp_exp", 0);
     bool is_one_limit =
-        !key_is_present(keys, "swiglu_clamp_shexp") || key_factor(keys, "swiglu_clamp_shexp", 0) == limit;
+        !key_value(keys, "swiglu_clamp_shexp") || key_factor(keys, "swiglu_clamp_shexp", 0) == limit;
     key_require(keys, is_one_limit && (limit == 0 || limit == 10),
                 "SwiGLU's limit must be 10 everywhere, or absent");
     if (limit == 0) hparams->activation = GLU_SWIGLU;
 }
 
-static void read_residual(struct gguf_keys *keys, struct hparams *hparams) {
-    struct extent *extents = hparams->extents;
-    hparams->streams = 1;
-    extents[ROLE_FINAL_NORM] = vector_of(hparams->hidden);
-    if (hparams->architecture->residual == RESIDUAL_CHECKPOINTS) {
-        hparams->checkpoint_period = key_count(keys, "attn_res.block_size", REQUIRED, MAX_LAYERS);
-        hparams->streams += (int)divide_up(hparams->layers, hparams->checkpoint_period);
-        key_require(keys, hparams->streams <= MAX_STREAMS, "the residual has more than 15 checkpoints");
-        extents[ROLE_FFN_SCORE] = vector_of(hparams->hidden);
-    }
-    if (hparams->architecture->residual != RESIDUAL_HYPER) return;
-    int streams = hparams->streams = key_count(keys, "hyper_connection.count", REQUIRED, MAX_HYPER_STREAMS);
-    key_require(keys, streams > 1, "hyper-connections need at least two streams");
-    hparams->sinkhorn_rounds = key_count(keys, "hyper_connection.sinkhorn_iterations", REQUIRED, 1000);
-    hparams->mix_epsilon = key_factor(keys, "hyper_connection.epsilon", 0);
-    if (hparams->architecture->mixer != MIXER_COMPRESSED) return; // others give the LM head the streams' mean
-    extents[ROLE_FFN_MIX] = matrix_of(streams * hparams->hidden, streams);
-    extents[ROLE_FFN_MIX_BIAS] = vector_of(streams);
-    extents[ROLE_FFN_MIX_SCALES] = vector_of(1);
-}
-
-static void describe_residual(const struct hparams *hparams, struct extent *extents) {
-    extents[ROLE_ATTENTION_NORM] = extents[ROLE_FFN_NORM] = vector_of(hparams->hidden);
-    if (hparams->architecture->has_post_norms)
-        extents[ROLE_POST_MIXER_NORM] = extents[ROLE_POST_FFN_NORM] = vector_of(hparams->hidden);
-    if (hparams->architecture->scales_layers) extents[ROLE_LAYER_SCALE] = vector_of(1);
-    if (hparams->checkpoint_period)
-        extents[ROLE_MIXER_SCORE] = extents[ROLE_FFN_SCORE] = vector_of(hparams->hidden);
-    if (hparams->architecture->residual != RESIDUAL_HYPER) return;
-    int streams = hparams->streams, mixes = (2 + streams) * streams;
-    extents[ROLE_MIXER_MIX] = extents[ROLE_FFN_MIX] = matrix_of(streams * hparams->hidden, mixes);
-    extents[ROLE_MIXER_MIX_BIAS] = extents[ROLE_FFN_MIX_BIAS] = vector_of(mixes);
-    extents[ROLE_MIXER_MIX_SCALES] = extents[ROLE_FFN_MIX_SCALES] = vector_of(3);
-}
-
 // Whether the layer is one of those between the layers of full attention. A file lists them or gives a
 // period.
 static bool is_between_full_layers(struct gguf_keys *keys, const char *list_key, const char *period_key) {
-    const struct gguf_value *list = find(keys, list_key);
+    const struct gguf_value *list = key_value(keys, list_key);
     if (list && (list->is_array || strcmp(list_key, period_key) != 0)) return key_count(keys, list_key, 0, 1);
     int period = key_count(keys, period_key, keys->hparams->architecture->full_attention_period, MAX_LAYERS);
     return !period || (keys->layer + 1) % period;
@@ -228,7 +194,7 @@ static void describe_layers(struct gguf_keys *keys, struct hparams *hparams) {
         spec->mixer = is_recurrent(keys) ? architecture->recurrent : architecture->mixer;
         spec->ffn = layer < dense_layers ? FFN_DENSE : routed;
         spec->states[STATE_KV].window = window_of(keys);
-        describe_residual(hparams, spec->extents);
+        residual_describe(keys, spec);
         mixers[spec->mixer].describe(keys, spec);
         describe_ffn(keys, spec);
     }
@@ -260,13 +226,14 @@ bool hparams_read(const struct gguf *gguf, struct hparams *hparams, struct error
     hparams->residual_scale = key_factor(&keys, "residual_scale", 1);
     hparams->logit_divisor = key_factor(&keys, "logit_scale", 1);
     hparams->logit_cap = key_factor(&keys, "final_logit_softcapping", 0);
-    hparams->is_unknown_variant = key_count(&keys, "embedding_length_per_layer_input", 0, MAX_WIDTH) ||
+    hparams->is_unknown_variant = (hparams->architecture->residual != RESIDUAL_GATED &&
+                                   key_count(&keys, "embedding_length_per_layer_input", 0, MAX_WIDTH)) ||
                                   key_count(&keys, "attention.shared_kv_layers", 0, MAX_LAYERS);
     key_require(
         &keys, !hparams->is_unknown_variant,
         "per-layer embeddings and KV caches shared between layers, as in Gemma 4 E2B and E4B, are not supported");
     read_activation(&keys, hparams);
-    read_residual(&keys, hparams);
+    residual_read_keys(&keys);
     read_experts(&keys, hparams);
     describe_layers(&keys, hparams);
 

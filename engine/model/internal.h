@@ -31,9 +31,13 @@ struct gguf_keys {
 void key_require(struct gguf_keys *keys, bool holds, const char *complaint);
 int key_count(struct gguf_keys *keys, const char *key, int absent, int limit);
 float key_factor(struct gguf_keys *keys, const char *key, double unused);
-bool key_is_present(const struct gguf_keys *keys, const char *key);
-double key_signed(const struct gguf_keys *keys, const char *key);             // NAN if absent
-struct gguf_string key_string(const struct gguf_keys *keys, const char *key); // empty if absent
+const struct gguf_value *key_value(const struct gguf_keys *keys, const char *key); // NULL if absent
+double key_signed(const struct gguf_keys *keys, const char *key);                  // NAN if absent
+struct gguf_string key_string(const struct gguf_keys *keys, const char *key);      // empty if absent
+
+// From residual.c: the residual's keys and its tensors outside the layers, and those of one layer.
+void residual_read_keys(struct gguf_keys *keys);
+void residual_describe(struct gguf_keys *keys, struct layer_spec *spec);
 
 // ---- Mixers: all that is known of one without running it. Its forward step is in engine/forward.
 

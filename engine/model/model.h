@@ -17,7 +17,9 @@ enum role {
     ROLE_INDEX_KEY, ROLE_INDEX_KEY_NORM, ROLE_INDEX_KEY_BIAS, ROLE_INDEX_GATE, ROLE_INDEX_OFFSETS,
     ROLE_KV, ROLE_ENTRY, ROLE_ENTRY_GATE, ROLE_ENTRY_OFFSETS, ROLE_ENTRY_NORM, ROLE_GROUP_OUTPUT,
     ROLE_MIXER_MIX, ROLE_MIXER_MIX_BIAS, ROLE_MIXER_MIX_SCALES, ROLE_FFN_MIX, ROLE_FFN_MIX_BIAS, ROLE_FFN_MIX_SCALES,
-    ROLE_MIXER_SCORE, ROLE_FFN_SCORE,
+    ROLE_MIXER_MIX_UP, ROLE_MIXER_MIX_WRITE, ROLE_FFN_MIX_UP, ROLE_FFN_MIX_WRITE, ROLE_MIXER_SCORE, ROLE_FFN_SCORE,
+    ROLE_NGRAM_TABLE, ROLE_NGRAM_KEY, ROLE_NGRAM_VALUE, ROLE_NGRAM_KEY_NORM, ROLE_NGRAM_QUERY_NORM,
+    ROLE_NGRAM_FILTER_NORM, ROLE_NGRAM_FILTER,
     ROLE_ROUTER, ROLE_TOKEN_EXPERTS, ROLE_LATENT_DOWN, ROLE_LATENT_NORM, ROLE_LATENT_UP,
     ROLE_GATE, ROLE_UP, ROLE_DOWN,
     ROLE_SHARED_GATE, ROLE_SHARED_UP, ROLE_SHARED_DOWN,
@@ -76,7 +78,7 @@ enum mixer_kind { MIXER_GQA, MIXER_MLA, MIXER_COMPRESSED, MIXER_DELTA, MIXER_KDA
 enum ffn_kind { FFN_DENSE, FFN_MOE, FFN_DENSE_AND_MOE, FFN_LATENT_MOE, FFN_COUNT };
 
 // How sublayers read the residual and add to it. In all but the plain kind it is several streams wide.
-enum residual_kind { RESIDUAL_PLAIN, RESIDUAL_HYPER, RESIDUAL_CHECKPOINTS, RESIDUAL_COUNT };
+enum residual_kind { RESIDUAL_PLAIN, RESIDUAL_HYPER, RESIDUAL_GATED, RESIDUAL_CHECKPOINTS, RESIDUAL_COUNT };
 
 enum { MAX_HEAD_SIZE = 4096, MAX_STREAMS = 16, MAX_HYPER_STREAMS = 4 };
 
@@ -88,6 +90,7 @@ enum state_kind {
     STATE_INDEX,            // the indexer's keys, which may be pooled too
     STATE_UNPOOLED_ENTRIES, // a window of the values and gates that have yet to be pooled
     STATE_UNPOOLED_INDEX,
+    STATE_NGRAM, // a window of the n-gram convolution's inputs
     STATE_COUNT,
 };
 
@@ -185,8 +188,9 @@ enum gating {
     GATING_ROOT_OF_SOFTPLUS = 4
 };
 
-// What the indexer scores: each position, keys pooled by a learned softmax, or a block by its best position.
-enum indexer_kind { INDEXER_NONE, INDEXER_POSITIONS, INDEXER_POOLS, INDEXER_BLOCK_MAXIMA };
+// What the indexer scores: each position, keys pooled by a learned softmax or by their mean, or a block by
+// its best position.
+enum indexer_kind { INDEXER_NONE, INDEXER_POSITIONS, INDEXER_POOLS, INDEXER_MEANS, INDEXER_BLOCK_MAXIMA };
 
 // What a GGUF architecture name implies and its metadata does not say.
 struct architecture {
@@ -229,6 +233,15 @@ struct architecture {
     const char *ffn_norm;   // the name of the norm before the feed-forward, where it is not "ffn_norm"
 };
 
+enum { MAX_NGRAM = 8, MAX_NGRAM_HEADS = 64 };
+
+// Each head hashes the last 2 to `longest` tokens to a row within its own part of one table.
+struct ngram_hash {
+    int longest, heads_per_length, heads; // 0 without a table
+    int32_t end_token;                    // which no n-gram reaches past
+    uint64_t multipliers[MAX_NGRAM], first_rows[MAX_NGRAM_HEADS], row_counts[MAX_NGRAM_HEADS];
+};
+
 struct hparams {
     const struct architecture *architecture;
     int layers, hidden, vocabulary, trained_context;
@@ -240,6 +253,7 @@ struct hparams {
     float mix_epsilon;     // the same
     float logit_cap;       // that tanh keeps the logits within; 0 for none
 
+    struct ngram_hash ngrams;
     struct layer_spec *specs; // [layers]
     struct rope *ropes;       // the distinct ones
     int rope_count, largest_rope_size;
@@ -328,7 +342,7 @@ bool model_check_complete(const struct model *model, struct error *error);
 
 struct model_stats {
     uint64_t parameters;
-    uint64_t active_parameters; // all but the experts that a token does not choose
+    uint64_t active_parameters; // all but an n-gram table and the experts that a token does not choose
     uint64_t weight_bytes, expert_bytes;
     uint64_t bytes_by_type[TYPE_COUNT];
 };

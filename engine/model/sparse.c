@@ -44,11 +44,42 @@ static bool reuses_selection(struct gguf_keys *keys) {
     return true;
 }
 
+// Beside GQA, the index queries come from the layer's input and are not weighted.
+static void describe_plain_indexer(struct gguf_keys *keys, struct layer_spec *spec, int pooled) {
+    int hidden = keys->hparams->hidden, size = read_index_heads(keys, spec, pooled);
+    spec->extents[ROLE_INDEX_QUERY] = matrix_of(hidden, spec->selection.index_heads * size);
+    spec->extents[ROLE_INDEX_QUERY_NORM] = vector_of(size);
+    spec->extents[ROLE_INDEX_KEY] = matrix_of(hidden, size);
+    if (pooled) spec->states[STATE_UNPOOLED_INDEX] = unpooled_window(size, 0, pooled);
+}
+
+static void describe_block_maxima(struct gguf_keys *keys, struct layer_spec *spec, int blocks) {
+    enum { LARGEST_BLOCK = 256 }; // a page of the cache
+    if (!key_count(keys, "attention.indexer.types", spec->ffn != FFN_DENSE, 1)) return;
+    int block = key_count(keys, "attention.indexer.block_size", REQUIRED, LARGEST_BLOCK);
+    int local = key_count(keys, "attention.indexer.local_blocks", REQUIRED, blocks - 1);
+    key_require(keys, LARGEST_BLOCK % block == 0, "the indexer's block size must be a power of two");
+    spec->selection = (struct selection){block, blocks - 1, local, spec->kv_heads, .rope = spec->rope};
+    describe_plain_indexer(keys, spec, 0);
+    key_require(keys, spec->selection.index_heads == spec->kv_heads,
+                "the indexer needs a head for each KV head");
+}
+
+static void describe_means(struct gguf_keys *keys, struct layer_spec *spec, int positions) {
+    int pool = key_count(keys, "attention.compress_ratios", REQUIRED, MIN(positions, MAX_BLOCK));
+    spec->selection = (struct selection){pool, positions / pool, .groups = 1, .rope = spec->rope};
+    describe_plain_indexer(keys, spec, pool);
+}
+
 void indexer_describe(struct gguf_keys *keys, struct layer_spec *spec) {
     const struct architecture *architecture = keys->hparams->architecture;
     if (!architecture->indexer) return;
     int hidden = keys->hparams->hidden,
         top_k = key_count(keys, "attention.indexer.top_k", REQUIRED, MAX_TOP_K);
+    if (spec->mixer == MIXER_GQA) {
+        (architecture->indexer == INDEXER_MEANS ? describe_means : describe_block_maxima)(keys, spec, top_k);
+        return;
+    }
     int pool = architecture->indexer == INDEXER_POOLS
                    ? key_count(keys, "attention.indexer.kpool", REQUIRED, MIN(top_k, MAX_BLOCK))
                    : 1;

@@ -57,6 +57,18 @@ const struct role_traits role_traits[ROLE_COUNT] = {
                       .outer_stem = "output_hc_fn"},
     [ROLE_FFN_MIX_BIAS] = {"hc_ffn_base", .form = ROLE_IS_VECTOR, .outer_stem = "output_hc_base"},
     [ROLE_FFN_MIX_SCALES] = {"hc_ffn_scale", .form = ROLE_IS_VECTOR, .outer_stem = "output_hc_scale"},
+    [ROLE_MIXER_MIX_UP] = {"hc_attn_up", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_MIXER_MIX_WRITE] = {"hc_attn_inject", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_FFN_MIX_UP] = {"hc_ffn_up", ROLE_IS_MATRIX, .operator_kind = OPERATOR_ROUTER,
+                         .outer_stem = "output_hc_up"},
+    [ROLE_FFN_MIX_WRITE] = {"hc_ffn_inject", ROLE_IS_MATRIX, .operator_kind = OPERATOR_ROUTER},
+    [ROLE_NGRAM_TABLE] = {"per_layer_token_embd", ROLE_IS_TABLE, .operator_kind = OPERATOR_EMBEDDING},
+    [ROLE_NGRAM_KEY] = {"ple_key", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_NGRAM_VALUE] = {"ple_value", ROLE_IS_MATRIX, .operator_kind = OPERATOR_PROJECTIONS},
+    [ROLE_NGRAM_KEY_NORM] = {"ple_norm_key", .form = ROLE_IS_VECTOR},
+    [ROLE_NGRAM_QUERY_NORM] = {"ple_norm_query", .form = ROLE_IS_VECTOR},
+    [ROLE_NGRAM_FILTER_NORM] = {"ple_norm_conv", .form = ROLE_IS_VECTOR},
+    [ROLE_NGRAM_FILTER] = {"ple_conv1d", .form = ROLE_IS_FILTER},
     [ROLE_MIXER_SCORE] = {"attn_res_score", .form = ROLE_IS_VECTOR},
     [ROLE_FFN_SCORE] = {"ffn_res_score", .form = ROLE_IS_VECTOR, .outer_stem = "output_res_score"},
     [ROLE_TOKEN_EXPERTS] = {"ffn_gate_tid2eid", .form = ROLE_IS_INTEGERS, .is_constant = true},
@@ -115,24 +127,33 @@ struct tensor_name tensor_name(const char *stem, int layer, const char *suffix) 
     return name;
 }
 
-// A few roles have another name beside another mixer.
+// Some architectures have names of their own for a few roles.
 static const char *role_stem(const struct hparams *hparams, enum role role, int layer) {
     static const struct {
-        enum mixer_kind mixer;
+        const char *architecture;
         enum role role;
-        const char *stem;
+        const char *stem, *outer_stem;
     } renamed[] = {
-        {MIXER_GQA, ROLE_INDEX_KEY, "indexer.k_proj"},
-        {MIXER_COMPRESSED, ROLE_INDEX_KEY, "indexer_compressor_kv"},
-        {MIXER_COMPRESSED, ROLE_INDEX_KEY_NORM, "indexer_compressor_norm"},
-        {MIXER_COMPRESSED, ROLE_ATTENTION_OUTPUT, "attn_output_b"},
+        {"deepseek4", ROLE_INDEX_KEY, .stem = "indexer_compressor_kv"},
+        {"deepseek4", ROLE_INDEX_KEY_NORM, .stem = "indexer_compressor_norm"},
+        {"deepseek4", ROLE_ATTENTION_OUTPUT, .stem = "attn_output_b"},
+        {"minimax-m3", ROLE_INDEX_KEY, .stem = "indexer.k_proj"},
+        {"qwen4exp", ROLE_INDEX_KEY, .stem = "indexer.k_proj"},
+        {"qwen4exp", ROLE_ATTENTION_NORM, .stem = "hc_attn_norm"},
+        {"qwen4exp", ROLE_FFN_NORM, .stem = "hc_ffn_norm"},
+        {"qwen4exp", ROLE_FINAL_NORM, .outer_stem = "output_hc_norm"},
+        {"qwen4exp", ROLE_MIXER_MIX, .stem = "hc_attn_down"},
+        {"qwen4exp", ROLE_FFN_MIX, "hc_ffn_down", "output_hc_down"},
     };
+    const char *stem = role_traits[role].stem, *outer_stem = role_traits[role].outer_stem;
+    if (role == ROLE_FFN_NORM && hparams->architecture->ffn_norm) stem = hparams->architecture->ffn_norm;
     for (int index = 0; index < COUNT_OF(renamed); index++)
-        if (renamed[index].role == role && renamed[index].mixer == hparams->architecture->mixer)
-            return renamed[index].stem;
-    if (role == ROLE_FFN_NORM && hparams->architecture->ffn_norm) return hparams->architecture->ffn_norm;
-    return layer == NO_LAYER && role_traits[role].outer_stem ? role_traits[role].outer_stem
-                                                             : role_traits[role].stem;
+        if (renamed[index].role == role &&
+            strcmp(renamed[index].architecture, hparams->architecture->name) == 0) {
+            stem = renamed[index].stem;
+            outer_stem = renamed[index].outer_stem;
+        }
+    return layer == NO_LAYER && outer_stem ? outer_stem : stem ? stem : role_traits[role].stem;
 }
 
 struct tensor_name role_name(const struct hparams *hparams, enum role role, int layer, const char *suffix) {
@@ -151,6 +172,10 @@ struct fusion role_fusion(const struct hparams *hparams, enum role role, int lay
         {"attn_qkv", 3, {ROLE_QUERY, ROLE_KEY, ROLE_VALUE}},
         {"ffn_up", 2, {ROLE_GATE, ROLE_UP}},
         {"ffn_gate_up_exps", 2, {ROLE_EXPERT_GATE, ROLE_EXPERT_UP}},
+        {"attn_qkv_gate", 2, {ROLE_DELTA_QKV, ROLE_OUTPUT_GATE}},
+        {"ssm_beta_alpha", 2, {ROLE_BETA, ROLE_DECAY}},
+        {"hc_attn_down_inject", 2, {ROLE_MIXER_MIX, ROLE_MIXER_MIX_WRITE}},
+        {"hc_ffn_down_inject", 2, {ROLE_FFN_MIX, ROLE_FFN_MIX_WRITE}},
     };
     for (int index = 0; index < COUNT_OF(fused); index++) {
         struct fusion fusion = {fused[index].stem, fused[index].roles[0], -1, 0};
@@ -225,8 +250,10 @@ static bool bind_unsplit_latent(struct binder *binder, enum role role, int layer
 static void find_stored(struct binder *binder, enum role role, int layer, struct tensor *tensor) {
     const struct hparams *hparams = &binder->model->hparams;
     struct fusion fusion = role_fusion(hparams, role, layer);
-    bool fused = fusion.stem && !gguf_find_tensor(binder->model->gguf,
-                                                  role_name(hparams, fusion.first, layer, "weight").text);
+    bool fused =
+        fusion.stem &&
+        gguf_find_tensor(binder->model->gguf, tensor_name(fusion.stem, layer, "weight").text) &&
+        !gguf_find_tensor(binder->model->gguf, role_name(hparams, fusion.first, layer, "weight").text);
     tensor->rows_per_copy = fused ? fusion.rows : tensor->extent.rows;
     tensor->first_row = fused ? fusion.first_row : 0;
     tensor->stored = take(binder, fused ? tensor_name(fusion.stem, layer, "weight")
@@ -251,9 +278,12 @@ static bool bind(struct binder *binder, enum role role, int layer) {
     if (!tensor.extent.columns) return true;
     find_stored(binder, role, layer, &tensor);
     int rows = tensor.rows_per_copy, copies = tensor.extent.copies;
-    if (tensor.stored &&
-        !check_stored(binder, tensor.stored, (struct extent){tensor.extent.columns, rows, copies}))
-        return false;
+    struct extent stored = {tensor.extent.columns, rows, copies};
+    int streams = model->hparams.streams; // a norm of them all may have a row for each
+    if (tensor.stored && !role_is_matrix(role) && rows == 1 &&
+        stored.columns == streams * model->hparams.hidden && tensor.stored->dimensions[1] > 1)
+        stored = matrix_of(model->hparams.hidden, streams);
+    if (tensor.stored && !check_stored(binder, tensor.stored, stored)) return false;
     if ((role == ROLE_KEY_UP || role == ROLE_VALUE_UP) && !bind_unsplit_latent(binder, role, layer, &tensor))
         return false;
     if (!tensor.stored)

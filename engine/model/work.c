@@ -18,6 +18,7 @@ struct model_stats model_stats(const struct model *model) {
             if (role_traits[role].is_constant) continue;
             uint64_t each = (uint64_t)(tensor->extent.columns + (tensor->bias != NULL)) * tensor->extent.rows;
             stats.parameters += copies * each;
+            if (role == ROLE_NGRAM_TABLE) continue;
             stats.active_parameters +=
                 (role_is_expert(role) ? (uint64_t)model->hparams.experts_used : copies) * each;
         }
@@ -86,6 +87,9 @@ static void count_matrices(struct work_counter *counter, int layer) {
         counter->sum.total.routed_layers += counter->passes;
         counter->sum.total.distinct_experts += counter->passes * distinct_experts;
     }
+    if (layer != NO_LAYER && hparams->specs[layer].states[STATE_NGRAM].heads)
+        counter_add_matmul(counter, ROLE_NGRAM_TABLE, NO_LAYER, OPERATOR_EMBEDDING,
+                           all_tokens * hparams->ngrams.heads / hparams->extents[ROLE_NGRAM_TABLE].rows, 0);
     for (int role = 0; role < ROLE_COUNT; role++) {
         struct extent extent = model_tensor(counter->model, role, layer)->extent;
         if (!extent.columns || !role_is_streamed(role)) continue;

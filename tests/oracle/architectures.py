@@ -69,6 +69,15 @@ POOL_KEYS = {"attention.indexer.kpool": 4, "attention.layer_norm_epsilon": 1e-6,
 K3_KEYS = {"attn_res.block_size": 2, "activation.situ_beta": 4.0, "activation.situ_linear_beta": 25.0}
 # These take gates and values past the activation's limits, and the output back to the usual size.
 PAST_LIMITS = {"ffn_gate_exps": 7.0, "ffn_up_exps": 7.0, "ffn_down_exps": 0.02}
+BLOCK_KEYS = {"attention.indexer.block_size": 4, "attention.indexer.local_blocks": 2}
+QWEN4_KEYS: dict[str, Any] = {"full_attention_interval": 2, "attention.compress_ratios": [0, 4, 0]}
+QWEN4_KEYS |= {"hyper_connection.count": 4, "hyper_connection.low_rank": 96, "embedding_length_per_layer_input": 64}
+QWEN4_KEYS |= {"ple.layers": [2], "ple.ngram_size": 3, "ple.heads_per_ngram": 2, "ple.conv_kernel": 4}
+QWEN4_KEYS |= {
+    "ple.eos_token_id": 41,
+    "ple.layer_multipliers": [2**62 + 3, 3**39, 5**27],
+}  # beyond a double's precision
+QWEN4_KEYS |= {"ple.head_offsets": [0, 97, 198, 301], "ple.head_vocab_sizes": [97, 101, 103, 107]}
 GRANITE_KEYS = {"embedding_scale": 12.0, "attention.scale": 1 / 64, "residual_scale": 0.22, "logit_scale": 6.0}
 
 # fmt: off
@@ -88,6 +97,7 @@ ARCHITECTURES = {
     "qwen35": qwen_hybrid("qwen35", Delta((0, 2), 9, 3, 32), {"attention.recurrent_layers": [True, False, True]}),
     "qwen35moe": qwen_hybrid("qwen35moe", Delta((0, 2), size=128), {"full_attention_interval": 2}, "fused_experts",
                              **QWEN_EXPERTS),
+    "qwen4exp": qwen_hybrid("qwen4exp", Delta((0, 2)), QWEN4_KEYS, indexer=Indexer((1,), 24), **QWEN_EXPERTS),
     "deepseek-v3": deepseek("choice_bias", q_rank=256, keys=V3_KEYS),
     "deepseek-v3-joint": deepseek("choice_bias", "joint_kv_b", q_rank=256, keys=V3_KEYS),
     "deepseek-lite": deepseek(shared=2, keys=LITE_KEYS | {"expert_gating_func": SOFTMAX}),
@@ -123,6 +133,9 @@ ARCHITECTURES = {
                                keys=sigmoid_router(2.5) | {"nextn_predict_layers": 1}, gains={"ffn_down_exps": 0.4}),
     "minimax-m2": Model("minimax-m2", head_size=128, rope_size=64, experts=12, used=4,
                         extras=extras("layer_norm", "choice_bias"), keys={"expert_gating_func": SIGMOID}),
+    "minimax-m3": Model("minimax-m3", head_size=128, rope_size=64, experts=12, used=4, shared=1, dense_layers=1,
+                        indexer=Indexer((1, 2), 8, heads=2), extras=extras("head_norm", "choice_bias"),
+                        keys=sigmoid_router(2.0) | BLOCK_KEYS, gains={"ffn_down_exps": 0.3, "ffn_down_shexp": 0.6}),
     "olmoe": Model("olmoe", heads=2, kv_heads=2, head_size=128, experts=12, used=4, extras=extras("layer_norm")),
     "granitemoe": Model("granitemoe", heads=4, experts=12, used=4, extras=extras("tied"), keys=GRANITE_KEYS,
                         gains={"token_embd": 1 / 12, "attn_q": 8.0, "attn_output": 4.5, "ffn_down_exps": 4.5}),

@@ -33,7 +33,10 @@ static struct llama_context *open_context(struct llama_model *model, const char 
     settings.n_batch = settings.n_ubatch = BATCH;
     settings.n_threads = settings.n_threads_batch = THREADS;
     settings.type_k = settings.type_v = is_exact ? GGML_TYPE_F32 : GGML_TYPE_Q8_0;
-    settings.flash_attn_type = is_exact ? LLAMA_FLASH_ATTN_TYPE_DISABLED : LLAMA_FLASH_ATTN_TYPE_ENABLED;
+    char name[32] = "";
+    llama_model_meta_val_str(model, "general.architecture", name, sizeof name);
+    bool is_plain = is_exact && strcmp(name, "minimax-m3") != 0; // which would otherwise attend densely
+    settings.flash_attn_type = is_plain ? LLAMA_FLASH_ATTN_TYPE_DISABLED : LLAMA_FLASH_ATTN_TYPE_ENABLED;
     struct llama_context *context = llama_init_from_model(model, settings);
     require(context, "make a context");
     return context;

@@ -141,6 +141,8 @@ def test_split_file(tiny, oracle, folder):
         ("deepseek4", "hyper_connection.sinkhorn_iterations", 1),
         ("deepseek4", "swiglu_clamp_exp", 0.0),
         ("glm5-next", "kda.gate_lower_bound", -4.0),
+        ("minimax-m3", "attention.indexer.local_blocks", 4),
+        ("qwen4exp", "ple.layer_multipliers", [2**62 + 1, 3**39, 5**27]),
         ("kimi-k3", "attn_res.block_size", 3),
     ],
 )

@@ -10,11 +10,11 @@ from llama_cpp import BINARIES, PREFIX, ROOT, run
 from tiny_models import finish
 
 ARCHITECTURES = "qwen2 qwen3vl qwen3vlmoe mistral4 qwen3next qwen35 qwen35moe gemma3 gemma4".split()
-ARCHITECTURES += "deepseek32 glm-dsa deepseek4 glm5-next kimi-k3".split()
+ARCHITECTURES += "deepseek32 glm-dsa deepseek4 glm5-next kimi-k3 minimax-m3 qwen4exp".split()
 # Beside FP8 scales, they have every optional part: heads for reranking, an older layout of the delta net's input, and
 # what Gemma 4 E2B adds. Both engines get the file without those.
-LEFT_OUT = re.compile(r"scale$|^cls\.|\.ssm_in\.|^per_layer_.*(embd|proj)|\d\.(inp_gate|proj|post_norm)\.")
-CHANGED_KEYS = {"embedding_length_per_layer_input": 0, "attention.shared_kv_layers": 0}
+LEFT_OUT = re.compile(r"scale$|^cls\.|\.ssm_in\.|\d\.(inp_gate|proj|post_norm)\.")
+CHANGED_KEYS = {"gemma4.embedding_length_per_layer_input": 0, "attention.shared_kv_layers": 0}
 CHANGED_KEYS |= {"attention.indexer.top_k": 12}  # theirs leaves nothing out
 
 
@@ -27,10 +27,12 @@ def without_optional_parts(source, path):
     )  # llama.cpp reads the first
     for name, field in reader.fields.items():
         if not name.startswith("GGUF.") and name != "general.architecture" and field.contents() != []:
-            value = changed.get(name.removeprefix(f"{arch}."), field.contents())
+            value = changed.get(name, changed.get(name.removeprefix(f"{arch}."), field.contents()))
             out.add_key_value(name, value, field.types[0], field.types[-1])
     for tensor in reader.tensors:
         is_idle = arch in ("glm5-next", "kimi-k3") and re.search(r"attn_[qkv]\.bias", tensor.name)  # KDA has none
+        is_idle = is_idle or (arch == "gemma4" and tensor.name.startswith("per_layer_"))
+        is_idle = is_idle or (arch == "qwen4exp" and re.search(r"attn_[qkv]\.bias", tensor.name))
         if tensor.n_elements and not is_idle and not LEFT_OUT.search(tensor.name):
             out.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
     finish(out)

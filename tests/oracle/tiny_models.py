@@ -196,12 +196,26 @@ def compressed_attention(m: Model, layer: int) -> Iterator[Tensor]:
 
 def stream_mixing(m: Model, site: str) -> Iterator[Tensor]:
     """What a residual of several streams adds where "attn", "ffn" or "output" reads it."""
+    if rank := m.keys.get("hyper_connection.low_rank"):
+        name, width = "output_hc" if site == "output" else f"hc_{site}", 4 * m.hidden
+        yield from (norm(f"{name}_norm", width, gain=2.0), matrix(f"{name}_up", width, rank, gain=2.0))
+        if site == "attn":  # files have either layout
+            yield matrix(f"{name}_down_inject", rank + 4, width, gain=2.0)
+            return
+        yield matrix(f"{name}_down", rank, width, gain=2.0)
+        yield from [matrix(f"{name}_inject", 4, width, gain=2.0)] if site == "ffn" else []
     if "attn_res.block_size" in m.keys:
         yield vector(f"{site}_res_score.weight", m.hidden, 0.0, m.hidden**-0.5)
     if "hyper_connection.sinkhorn_iterations" in m.keys and (site != "output" or m.arch == "deepseek4"):
         name, mixes, scales = ("output_hc", 4, 1) if site == "output" else (f"hc_{site}", 24, 3)
         yield matrix(f"{name}_fn", mixes, 4 * m.hidden)._replace(may_quantise=False)
         yield from (vector(f"{name}_base.weight", mixes, 0.0, 0.7), vector(f"{name}_scale.weight", scales, 0.8, 0.2))
+
+
+def ngram_layer(m: Model) -> Iterator[Tensor]:
+    yield from (matrix("ple_key", 4 * m.hidden, m.hidden), matrix("ple_value", m.hidden, m.hidden, gain=3.0))
+    yield from (norm(f"ple_norm_{part}", 4 * m.hidden) for part in ("key", "query", "conv"))
+    yield Tensor("ple_conv1d.weight", (4 * m.hidden, 4), 0.0, 0.7)
 
 
 def grouped_attention(m: Model) -> Iterator[Tensor]:
@@ -281,10 +295,14 @@ def mixer(m: Model, layer: int) -> Iterator[Tensor]:
 
 
 def block(m: Model, layer: int) -> Iterator[Tensor]:
-    yield norm("attn_norm", m.hidden)
+    if layer in m.keys.get("ple.layers", []):
+        yield from ngram_layer(m)
+    if m.arch != "qwen4exp":
+        yield norm("attn_norm", m.hidden)
     yield from (*stream_mixing(m, "attn"), *stream_mixing(m, "ffn"), *mixer(m, layer))
     renames_norm = m.arch in ("gpt-oss", "glm4moe", "qwen3next", "qwen35", "qwen35moe")
-    yield norm("post_attention_norm" if renames_norm else "ffn_norm", m.hidden)
+    if m.arch != "qwen4exp":
+        yield norm("post_attention_norm" if renames_norm else "ffn_norm", m.hidden)
     if m.arch in ("gemma3", "gemma4"):
         yield from (norm(name, m.hidden) for name in ("post_attention_norm", "post_ffw_norm"))
     if m.arch == "gemma4":
@@ -301,7 +319,11 @@ def block_count(m: Model) -> int:
 
 def unscaled_tensors(m: Model) -> Iterator[Tensor]:
     yield Tensor("token_embd.weight", (m.vocabulary, m.hidden), 0.0, 4.0, may_quantise=True)
-    yield norm("output_norm", m.hidden)
+    if m.arch == "qwen4exp":
+        rows = sum(m.keys["ple.head_vocab_sizes"]) + 5
+        yield Tensor("per_layer_token_embd.weight", (rows, m.hidden // 4), 0.0, 1.0, may_quantise=True)
+    else:
+        yield norm("output_norm", m.hidden)
     yield from stream_mixing(m, "output")
     if "tied" not in m.extras:
         yield matrix("output", m.vocabulary, m.hidden)
@@ -396,6 +418,9 @@ def add_keys(out: gguf.GGUFWriter, keys: dict[str, Any]) -> None:
     """Adds metadata under the writer's architecture, typed as llama.cpp's converter types it."""
     kinds = gguf.GGUFValueType
     for key, value in keys.items():
+        if key.startswith(("ple.head_", "ple.layer_")):
+            out.add_key_value(f"{out.arch}.{key}", value, kinds.ARRAY, kinds.UINT64)
+            continue
         if isinstance(value, list):
             out.add_array(f"{out.arch}.{key}", value)
             continue
