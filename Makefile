@@ -8,7 +8,7 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g1
 PKG_CONFIG ?= pkg-config
-LIBRARIES := hwloc jansson libpcre2-8
+LIBRARIES := hwloc jansson libpcre2-8 libcurl
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I. $(if $(PAPI_PREFIX),-isystem $(PAPI_PREFIX)/include)

@@ -8,11 +8,11 @@ struct cell_key point_key(struct point point, int contender) {
                              .tokens = point.tokens,
                              .threads = point.threads,
                              .cores = point.smt ? (point.threads + 1) / 2 : point.threads,
-                             .smt = known(point.smt),
+                             .smt = {point.threads > 0, point.smt},
                              .depth = point.depth,
                              .parallel = point.parallel,
                              .prefix = point.reuses_prefix ? point.depth : 0,
-                             .kv = kv_type_names[point.kv],
+                             .kv = point.threads ? kv_type_names[point.kv] : "",
                              .prompt_tokens = point.prompt_tokens,
                              .rate = point.rate};
 }

@@ -7,8 +7,8 @@
 // What is measured or predicted for one cell.
 struct point {
     enum phase phase;
-    int tokens; // new in each sequence, in one sample
-    int threads, depth, parallel;
+    int tokens;                   // new in each sequence, in one sample
+    int threads, depth, parallel; // no threads for a server, whose threads and KV type are its own affair
     enum kv_type kv;
     bool smt;
     bool reuses_prefix; // the `depth` tokens are a prompt's cached prefix, and the cold prompt is timed too

@@ -56,6 +56,43 @@ static bool check_requests(const struct workload *workload, struct error *error)
                 "--users takes the place of --parallel, and its -d that of --prefix");
 }
 
+static bool check_subject(struct run_request *request, struct error *error) {
+    const struct runner_options *runners = &request->runners;
+    struct workload *workload = &request->workload;
+    struct sweep_lists *lists = &workload->lists;
+    if (!runners->server.url && (runners->server.model || runners->server.key_file))
+        return FAIL(error, STATUS_BAD_INPUT, "--served-model and --api-key-file need --url");
+    if (!runners->server.url)
+        return runners->models.count || FAIL(error, STATUS_BAD_INPUT, "--model MODEL is required");
+    if (!lists->users.count && !workload->rate) LIST_ADD(lists->users, 1);
+    const struct {
+        const char *name;
+        bool is_given;
+    } foreign[] = {{"-t", lists->threads.count},
+                   {"--smt", lists->smt.count},
+                   {"--kv", lists->kv.count},
+                   {"--engine", runners->engines.count},
+                   {"--memory", runners->memory.count},
+                   {"--fill", runners->fills.count},
+                   {"--layers", workload->layers},
+                   {"--isa", workload->isa},
+                   {"--prompt-file", workload->prompt_file},
+                   {"--routing", !text_equals(workload->routing, "model")},
+                   {"second -m", runners->models.count > 1}};
+    for (int index = 0; index < COUNT_OF(foreign); index++)
+        if (foreign[index].is_given)
+            return FAIL(error, STATUS_BAD_INPUT, "--url takes no %s: a server runs as it was started",
+                        foreign[index].name);
+    return true;
+}
+
+// A URL names a host, and may hold a password. Its text points into the word that gave it.
+static void hide_url(const char *url, int argc, char **argv) {
+    for (int index = 1; url && index < argc; index++)
+        if (url == argv[index] || (strchr(argv[index], '=') && url == strchr(argv[index], '=') + 1))
+            argv[index] = kept_text("%.*sURL", (int)(url - argv[index]), argv[index]);
+}
+
 static bool read_options(int argc, char **argv, struct run_request *request, struct recorder *recorder,
                          struct error *error) {
     struct workload *workload = &request->workload;
@@ -71,7 +108,13 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
     // clang-format off
     const struct option_row rows[] = {
         {"model", 'm', "MODEL", "A GGUF file, NAME:QUANT or CONFIG.json:QUANT; several alternate",
-         parse_model_list, &runners->models, .required = true},
+         parse_model_list, .destination = &runners->models},
+        {"url", 0, "URL", "Measure the server there, with -m naming its model if you like; end in /v1 for the OpenAI API",
+         parse_text, .destination = &runners->server.url},
+        {"served-model", 0, "NAME", "The model to ask that server for, where it has several",
+         parse_text, .destination = &runners->server.model},
+        {"api-key-file", 0, "FILE", "Holds that server's API key (default: $" API_KEY_SETTING ")",
+         parse_text, .destination = &runners->server.key_file},
         SWEEP_OPTION_ROWS(&workload->lists),
         {"repetitions", 'r', "N", "Samples of each cell (default: until tight, or out of time), or requests of each user (3)",
          parse_int, &workload->repetitions, .least = 1, .most = MAX_REPETITIONS},
@@ -114,7 +157,7 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
          parse_engine_flags, runners, .repeats = true, .aliases = {"engine-args"}},
         {"tool-flags", 0, "FLAGS", "The same for its llama-sweep-bench or llama-batched-bench",
          parse_engine_flags, runners, .repeats = true},
-        {"timeout", 0, "SECONDS", "Stop an external engine's process after this long (default: ample for its work)",
+        {"timeout", 0, "SECONDS", "Stop an external engine's process, or give up on a silent server, after this long (default: ample)",
          parse_real, &workload->timeout_seconds, .least = 1, .most = INT32_MAX},
         {"counters", 0, "SOURCE", "auto (default), papi, perf, likwid or off",
          parse_choice, &request->counters, .choices = counter_choice_names, .choice_count = COUNTER_CHOICES},
@@ -138,12 +181,14 @@ static bool read_options(int argc, char **argv, struct run_request *request, str
                     "  moebench run -m model.gguf -t 8,16 -d 0,16k --smt off,on\n"
                     "  moebench run -m kimi-k2.5:q4_k_s -d 128k -p 0 -n 4 -r 2\n"
                     "  moebench run -m gpt-oss-120b:mxfp4 -p 0 --parallel 1-32*2\n"
+                    "  moebench run --url http://localhost:8080 --users 1,4,10 -d 32k\n"
                     "  moebench run -m model.gguf --engine bin/llama-bench --engine moebench",
         .rows = rows,
+        .checks_more = true,
     };
     return refuse_foreign_flags(argc, argv, error) && options_parse(argc, argv, &usage, error) &&
            take_cache_types(key_types, value_types, &workload->lists.kv, error) &&
-           check_requests(workload, error);
+           check_subject(request, error) && check_requests(workload, error);
 }
 
 static bool judge_cells(struct cells cells, struct error *error) {
@@ -174,6 +219,8 @@ bool run_command(int argc, char **argv, struct error *error) {
     struct run_request request = {0};
     struct recorder recorder = {0};
     if (!read_options(argc, argv, &request, &recorder, error)) return false;
+    options_exit_if_only_checking();
+    hide_url(request.runners.server.url, argc, argv);
     const struct record *record = recorder_open(&recorder, RECORD_RUN, argc, argv);
     bool done = sweep_run(&request, &recorder, error);
     warn_of_absent_counters(record->sweep.cells, request.counters);

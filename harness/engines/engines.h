@@ -1,4 +1,5 @@
-// The engines that can be timed, behind one table of operations: ours, and an external one's llama-bench.
+// The engines that can be timed, behind one table of operations: ours, an external one's llama-bench, and a
+// server.
 #pragma once
 
 #include "analysis/work.h"
@@ -37,22 +38,30 @@ struct engine_choice {
     const char *program, *program_flags, *tool_flags;
 };
 
+// A --url, with its --served-model and --api-key-file or NULL.
+struct server_choice {
+    const char *url, *model, *key_file;
+};
+
+#define API_KEY_SETTING "MOEBENCH_API_KEY"
+
 // A contender while it runs: an engine that holds a model.
 struct runner {
     const struct engine_operations *engine;
     const struct workload *workload;
     struct engine_choice choice;
+    struct server_choice server;
     const char *model_name;
     uint64_t memory_bytes; // from --memory, or UINT64_MAX
     bool really_prefills;  // reaches a depth by computing it
 
-    struct model *model;
+    struct model *model; // NULL for a server without -m
     const struct run_plan *plan;
     struct contender contender; // as the record has it; the engine fills in its own facts
     void *state;                // the engine's own
 };
 
-// A point with its threads in place.
+// A point with its threads in place. A server's has none, and no team.
 struct placed_point {
     struct point point;
     struct placement placement;
@@ -84,6 +93,7 @@ struct measurement {
 
     // What the engine tells of its samples.
     bool is_modelled;
+    double busy_cpus; // of this machine, on average, while a server on it was timed
     bool is_unpaired; // they are taken together, not in turn with the other runners'
 
     // An engine in this process sets these in `begin`, so that its reads can be counted and traced.
@@ -128,6 +138,7 @@ struct watch {
     struct cpu *cpus;
     struct reading **readings;
     int cpu_count, count, stops_seen;
+    pid_t server;
     double worked_at; // when the process that is observed last did anything
 };
 
@@ -144,6 +155,11 @@ bool watch_observe(void *watch, pid_t child, size_t printed_bytes, struct error 
 // The same flags for the `timed_seconds` before the process printed its result, and not for its loading.
 unsigned watch_stop_process(struct watch *watch, double timed_seconds);
 
+// Over every CPU, for a server on this machine. Where its `pid` is 0, its load cannot be told from other
+// load.
+struct watch watch_start_server(const struct topology *topology, pid_t pid);
+unsigned watch_stop_server(struct watch *watch, double *busy_cpus);
+
 // Whether its --help is that of a llama-bench that can be driven.
 bool program_is_llama_bench(const char *program);
 
@@ -155,6 +171,7 @@ enum fill { FILL_DIRECT, FILL_PREFILL };
 struct runner_options {
     struct text_list models;
     LIST(struct engine_choice) engines;
+    struct server_choice server;
     struct bytes_list memory;
     struct int_list fills;
 };

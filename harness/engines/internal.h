@@ -4,7 +4,7 @@
 #include "harness/engines/engines.h"
 #include "results/import/import.h"
 
-extern const struct engine_operations native_engine, external_engine;
+extern const struct engine_operations native_engine, external_engine, server_engine;
 
 struct model *runner_open_model(const struct runner *runner, int layers, struct error *error);
 

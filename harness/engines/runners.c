@@ -40,12 +40,13 @@ static bool add_runner(struct runners *runners, struct runner runner, struct err
     if (runners->count == MAX_RUNNERS)
         return FAIL(error, STATUS_BAD_INPUT, "more than %d combinations of model, engine, memory and fill",
                     MAX_RUNNERS);
+    runner.contender = BLANK(contender);
+    if (!runner.model_name) return LIST_ADD(*runners, runner);
     runner.model = runner_open_model(&runner, runner.workload->layers, error);
     if (!runner.model) return false;
     int trained = runner.model->hparams.trained_context;
     if (int_list_max(runner.workload->lists.depths) > trained && !runner.model->rough.reason)
         fprintf(stderr, "Note: %s was trained on contexts of up to %d tokens\n", runner.model->name, trained);
-    runner.contender = BLANK(contender);
     runner.contender.model = model_facts_of(runner.model);
     runner.contender.model.shape_hash = shape_hash(runner.model->gguf);
     runner.contender.model.fits_in_memory = known(true);
@@ -75,6 +76,11 @@ static bool add_engine(struct runners *runners, const struct runner_options *opt
 bool runners_open(struct runners *runners, struct runner_options options, const struct workload *workload,
                   struct error *error) {
     *runners = (struct runners){0};
+    if (options.server.url)
+        return add_runner(runners,
+                          (struct runner){&server_engine, workload, .server = options.server,
+                                          .model_name = options.models.count ? *options.models.values : NULL},
+                          error);
     if (!options.memory.count) LIST_ADD(options.memory, UINT64_MAX);
     if (!options.fills.count) LIST_ADD(options.fills, FILL_DIRECT);
     if (!options.engines.count) LIST_ADD(options.engines, {.program = OUR_ENGINE});
@@ -172,6 +178,6 @@ bool runners_fit(struct runners runners, const struct run_plan *plan, uint64_t b
 void runners_close(struct runners runners) {
     FOR_EACH (runner, runners) {
         if (runner->state) runner->engine->close(runner);
-        model_close(runner->model);
+        if (runner->model) model_close(runner->model);
     }
 }

@@ -134,3 +134,18 @@ unsigned watch_stop_process(struct watch *watch, double timed_seconds) {
     while (first > 0 && readings[first]->at > start) first--;
     return judge_and_free(watch, first, last);
 }
+
+struct watch watch_start_server(const struct topology *topology, pid_t pid) {
+    struct watch watch = {THIS_MACHINE, .server = pid};
+    list_cpus(&watch, topology, &(struct placement){topology->cpu_count, .cpus = topology->cpus});
+    take_reading(&watch, pid);
+    return watch;
+}
+
+unsigned watch_stop_server(struct watch *watch, double *busy_cpus) {
+    const struct reading *from = watch->readings[0], *to = take_reading(watch, watch->server);
+    double seconds =
+        watch->server ? to->own.child_seconds - from->own.child_seconds : busy_seconds(watch, from, to);
+    *busy_cpus = seconds / (to->at - from->at);
+    return judge_and_free(watch, 0, 1);
+}

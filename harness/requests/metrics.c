@@ -79,3 +79,31 @@ void requests_summarise(const struct request_run *run, double run_noise, struct 
     cell->tok_s = estimate_scaled(typical, totals.answer_tokens / totals.seconds / typical.median);
     cell->flags |= (totals.count == 1) << FLAG_ONE_SAMPLE;
 }
+
+struct streaming_span {
+    double first, last;
+};
+
+static int compare_spans(const void *left, const void *right) {
+    double a = ((const struct streaming_span *)left)->first,
+           b = ((const struct streaming_span *)right)->first;
+    return (a > b) - (a < b);
+}
+
+int requests_streaming_at_once(const struct request_run *run) {
+    LIST(struct streaming_span) spans = {0};
+    FOR_EACH (request, run->requests) {
+        const struct arrival *arrivals = (*request)->arrivals.values;
+        int count = (*request)->arrivals.count;
+        if ((*request)->kind == REQUEST_TIMED && count)
+            LIST_ADD(spans, {arrivals->at, arrivals[count - 1].at});
+    }
+    LIST_SORT(spans, compare_spans);
+    double summed = 0, covered = 0, reached = -INFINITY;
+    FOR_EACH (span, spans) {
+        summed += span->last - span->first;
+        covered += fmax(span->last - fmax(span->first, reached), 0);
+        reached = fmax(reached, span->last);
+    }
+    return covered > 0 ? (int)lround(summed / covered) : 1;
+}

@@ -64,5 +64,8 @@ bool requests_prepare(struct request_run *run, struct error *error);
 // Sends the timed requests, and returns when all have ended.
 bool requests_time(struct request_run *run, struct error *error);
 
+// How many answers were streaming together, on average while any was; at least 1.
+int requests_streaming_at_once(const struct request_run *run);
+
 // Sets the cell's speeds, latencies and counts.
 void requests_summarise(const struct request_run *run, double run_noise, struct cell *cell);

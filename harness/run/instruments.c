@@ -85,3 +85,39 @@ void instruments_explain(struct instruments *instruments, struct measurement *me
     if (!measurement->context) check_possible(measurement, timed, &ceilings, are_disturbed);
     if (!cell_is_disturbed(cell)) cell->diagnosis = diagnosis_text(cell_diagnose(cell, timed, &ceilings));
 }
+
+// The team is made only now, since its threads would have taken the server's CPUs.
+static const char *diagnose_server(struct instruments *instruments, struct measurement *measurement,
+                                   const struct timed_work *timed, int passes,
+                                   const struct event_rates *rates) {
+    static const double LEAST_BUSY_CPUS = 0.25;
+    if (measurement->busy_cpus < LEAST_BUSY_CPUS)
+        return "The server kept hardly any CPU busy, so it was idle or its work is done elsewhere, as on a GPU.";
+    struct placed_point at = *measurement->at;
+    at.team = team_create(instruments->memo.topology, &at.placement, &(struct error){0});
+    if (!at.team) return "";
+    struct ceilings ceilings =
+        ceilings_beside(&instruments->memo, &at, timed, work_total(&timed->work).bytes / passes);
+    team_destroy(at.team);
+    check_possible(measurement, timed, &ceilings, false);
+    if (measurement->error.status) { // the client's own clock is not in doubt
+        measurement->error.status = STATUS_DONE;
+        return "These cores cannot run the model of -m so fast: the server has another model, or other hardware.";
+    }
+    struct cell *cell = &measurement->cell;
+    cell_set_counters(cell, timed, &ceilings, rates, NULL);
+    if (cell->key.rate || cell_is_disturbed(cell)) return ""; // at a rate, it idles between requests
+    return diagnosis_text(cell_diagnose(cell, timed, &ceilings));
+}
+
+void instruments_explain_server(struct instruments *instruments, struct measurement *measurement,
+                                const struct timed_work *timed, int passes) {
+    struct event_rates rates = take_rates(instruments->counters, measurement);
+    struct cell *cell = &measurement->cell, counted = *cell;
+    cell_set_counters(&counted, timed, &(struct ceilings){0}, &rates, NULL);
+    static const enum counter_kind of_sockets[] = {COUNTER_DRAM_GBS, COUNTER_PACKAGE_WATTS,
+                                                   COUNTER_JOULES_PER_TOKEN};
+    for (int index = 0; index < COUNT_OF(of_sockets); index++)
+        cell->counters[of_sockets[index]] = counted.counters[of_sockets[index]];
+    if (passes) cell->diagnosis = diagnose_server(instruments, measurement, timed, passes, &rates);
+}

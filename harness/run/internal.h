@@ -40,6 +40,10 @@ struct instruments {
 void instruments_explain(struct instruments *instruments, struct measurement *measurement,
                          const struct timed_work *timed, int passes);
 
+// The same for a server on this machine, after its requests. With no `passes`, its work is not known.
+void instruments_explain_server(struct instruments *instruments, struct measurement *measurement,
+                                const struct timed_work *timed, int passes);
+
 // Runs passes until they have read many times the caches, or for a quarter of a second.
 struct cache_outcome access_trace_run(struct cache_layout layout, struct measurement *measurement,
                                       double pass_bytes);

@@ -217,14 +217,17 @@ static void finish_cell(struct measurement *measurement, const struct measuremen
     // The model's work is not what these CPUs did, where a GPU shared it or experts were left out, and a
     // stand-in does not tell it.
     const struct contender *contender = &measurement->runner->contender;
-    bool is_counted = !contender->uses_gpu.is_true && !contender_has_fewer_experts(contender) &&
-                      text_is_empty(contender->model.rough);
+    bool is_counted = measurement->runner->model && !contender->uses_gpu.is_true &&
+                      !contender_has_fewer_experts(contender) && text_is_empty(contender->model.rough);
     cell->work = is_counted ? (struct token_work){total.bytes / timed.tokens,
                                                   work_operations(total) / timed.tokens, SOURCE_DERIVED}
                             : (struct token_work){NAN, NAN, SOURCE_UNAVAILABLE};
     measurement->typical_work = timed.work;
     measurement->runner->engine->end(measurement);
-    if (instruments && is_counted) instruments_explain(instruments, measurement, &timed, passes);
+    if (instruments && contender->engine.server)
+        instruments_explain_server(instruments, measurement, &timed, is_counted ? passes : 0);
+    else if (instruments && is_counted)
+        instruments_explain(instruments, measurement, &timed, passes);
 }
 
 void measure_point(const struct placed_point *at, struct runners runners, struct instruments *instruments,
@@ -237,7 +240,8 @@ void measure_point(const struct placed_point *at, struct runners runners, struct
     // passes.
     struct measurement *counted = NULL;
     FOR_EACH (one, all)
-        if (one->runner->engine->begin(one) && one->context && instruments && !counted) counted = one;
+        if (one->runner->engine->begin(one) && (one->context || !at->team) && instruments && !counted)
+            counted = one;
     if (counted) counted->counters = instruments->counters;
     run_rounds(all, progress);
     if (counted && is_running(counted))

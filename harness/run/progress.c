@@ -9,6 +9,7 @@ static const struct ceilings GUESSED = {.read_gbs = 20, .gops[ARITHMETIC_FP32] =
 static const double THREAD_EXPONENT = 0.85, POINT_OVERHEAD_SECONDS = 0.5;
 
 static double guess_round_seconds(const struct progress *progress, struct point point) {
+    if (!point.threads) return 0; // a server
     const struct runner *first = progress->runners.values;
     struct work work = point_work(point, first->model, first->workload->batch).total;
     struct operator_work total = work_total(&work);
@@ -31,6 +32,7 @@ static double expected_seconds(const struct progress *progress, struct point poi
 // Long sweeps are estimated from some of their points, so that the estimate itself stays cheap.
 static const char *time_left_text(const struct progress *progress, double seconds_here) {
     struct points points = progress->points;
+    if (!points.values->threads) return "";
     int first = progress->current + 1, stride = (points.count - first) / 64 * 2 + 1;
     double seconds = seconds_here;
     for (int index = first; index < points.count; index += stride)

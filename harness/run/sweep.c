@@ -34,7 +34,7 @@ static struct run_plan plan_for_machine(const struct live_run *run) {
     struct run_plan plan = {.topology = run->topology};
     FOR_EACH (point, run->points) {
         struct placement placement;
-        if (!place(run, *point, &placement, &(struct error){0})) continue;
+        if (!point->threads || !place(run, *point, &placement, &(struct error){0})) continue;
         LIST_ADD(plan.points, *point);
         plan.threads = MAX(plan.threads, placement.threads);
         placement_free(&placement);
@@ -61,10 +61,14 @@ static bool plan_run(struct live_run *run, const struct run_request *request, st
     run->cpus = limits_usable_cpus(&run->limits, run->topology->cpu_count);
     bool may_sweep = run->runners.count == 1 && run->runners.values->engine->has_default_sweep;
     if (!workload_plan(run->workload, run->topology, run->cpus, may_sweep, &run->points, error)) return false;
+    FOR_EACH (point, run->points)
+        if (request->runners.server.url) point->threads = 0;
     run->plan = plan_for_machine(run);
     if (!runners_fit(run->runners, &run->plan, run->limits.budget_bytes, error)) return false;
+    bool is_remote = run->runners.values->contender.engine.server == SERVER_REMOTE;
     run->instruments =
-        (struct instruments){counters_open(run->topology, request->counters), {.topology = run->topology}};
+        (struct instruments){counters_open(run->topology, is_remote ? COUNTERS_OFF : request->counters),
+                             {.topology = run->topology}};
     return true;
 }
 
@@ -74,12 +78,13 @@ static void describe_contenders(struct runners runners, struct sweep *sweep) {
 }
 
 static void describe_run(const struct live_run *run, struct record *record) {
-    record->machine = machine_read(run->topology, THIS_MACHINE);
-    record->settings = settings_read(run->topology, THIS_MACHINE);
     record->sweep.complete = known(false);
     record->sweep.seed = run->workload->seed;
     record->sweep.workload = workload_facts_of(run->workload);
     describe_contenders(run->runners, &record->sweep);
+    if (record_is_remote(record)) return;
+    record->machine = machine_read(run->topology, THIS_MACHINE);
+    record->settings = settings_read(run->topology, THIS_MACHINE);
 }
 
 static bool cell_is_at(const struct cell *cell, struct point point) {
@@ -124,6 +129,16 @@ static bool load(const struct live_run *run, struct error *error) {
     if (team) team_destroy(team);
     placement_free(&placement);
     return loaded;
+}
+
+// A server is set against all the cores. It may have answered for the first time in this cell.
+static void add_server_cell(struct live_run *run, struct point point, struct record *record) {
+    struct placed_point at = {
+        point, .placement = placement_any(run->topology, MIN(run->topology->core_count, run->cpus))};
+    measure_point(&at, run->runners, record_is_remote(record) ? NULL : &run->instruments, NULL,
+                  &record->sweep.cells);
+    placement_free(&at.placement);
+    describe_contenders(run->runners, &record->sweep);
 }
 
 static void add_cells(struct live_run *run, struct point point, struct progress *progress,
@@ -191,7 +206,10 @@ static bool measure_points(struct live_run *run, struct error *error) {
     for (int index = 0; saved && index < run->points.count; index++) {
         int first = record->sweep.cells.count;
         progress_begin_point(&progress, index);
-        add_cells(run, run->points.values[index], &progress, record);
+        if (run->points.values[index].threads)
+            add_cells(run, run->points.values[index], &progress, record);
+        else
+            add_server_cell(run, run->points.values[index], record);
         saved = save_with_findings(run->recorder, index == 0, index + 1 == run->points.count, error);
         note_how_to_resume(record);
         progress_end_point(&progress, &record->sweep.cells.values[first]);

@@ -131,7 +131,7 @@ static void stop_slot(struct meter_slot *slot, struct team *team, double seconds
 void counters_start(struct counters *counters, struct team *team) {
     struct meter_slot *next = NULL;
     FOR_EACH (slot, counters->slots)
-        if (slot->schedule == IN_TURN && is_live(counters, slot) &&
+        if (team && slot->schedule == IN_TURN && is_live(counters, slot) &&
             (!next || slot->tally.repeats < next->tally.repeats))
             next = slot;
     if (next) start_slot(next, team);

@@ -49,6 +49,7 @@ struct counters;
 // The counters are kept, and hold no descriptor between samples.
 struct counters *counters_open(const struct topology *topology, enum counter_choice choice);
 
+// Without a team, only what is counted for whole sockets is.
 void counters_start(struct counters *counters, struct team *team);
 void counters_stop(struct counters *counters, struct team *team);
 

@@ -32,7 +32,7 @@ void sweep_write_text(const struct record *record, enum table_format format, FIL
     write_paragraph(record_key(record), format, file);
 
     struct text_list notes = record_cautions(record);
-    for (int phase = 0; phase < PHASE_COUNT && record->sweep.contenders.count == 1; phase++) {
+    for (int phase = 0; phase <= PHASE_REQUESTS && record->sweep.contenders.count == 1; phase++) {
         const struct cell *cell = headline_cell(record, 0, phase);
         if (cell && *cell_diagnosis(record, cell))
             text_list_add(&notes, "%s: %s", key_text(cell->key), cell->diagnosis);
@@ -58,7 +58,7 @@ static void write_headline(struct page *page, const struct record *record, const
 static void headlines_section(struct page *page, const struct record *record) {
     page_begin_figures(page);
     for (int contender = 0; contender < record->sweep.contenders.count; contender++)
-        for (int phase = 0; phase < PHASE_COUNT; phase++) {
+        for (int phase = 0; phase <= PHASE_REQUESTS; phase++) {
             const struct cell *cell = headline_cell(record, contender, phase);
             if (cell) write_headline(page, record, cell);
         }
@@ -94,7 +94,7 @@ static void origin_section(struct page *page, const struct record *record) {
     const struct schema *machine = record->kind == RECORD_PREDICT  ? &predicted_machine_schema
                                    : record->kind == RECORD_IMPORT ? &named_machine_schema
                                                                    : &machine_schema;
-    write_facts(page, "Machine", schema_facts(machine, &record->machine));
+    if (!record_is_remote(record)) write_facts(page, "Machine", schema_facts(machine, &record->machine));
     struct facts settings = {0};
     FOR_EACH (setting, record->settings)
         LIST_ADD(settings,
@@ -117,6 +117,7 @@ static void write_article(struct page *page, const struct record *record, bool w
     headlines_section(page, record);
     if (with_details) {
         speed_section(page, record);
+        requests_section(page, record);
         diagnosis_section(page, record);
         ceilings_section(page, record);
     }

@@ -21,6 +21,8 @@ const char *test_text(struct cell_key key) {
 static const char *threads_text(int threads) { return count_text(threads ? threads : NAN); }
 
 const char *key_text(struct cell_key key) {
+    if (key.phase == PHASE_REQUESTS && !key.threads)
+        return kept_text("%s, depth %s", test_text(key), count_text(key.depth));
     return kept_text("%s, %s %sthread%s, depth %s", test_text(key), threads_text(key.threads),
                      key.smt.is_true ? "SMT " : "", key.threads == 1 ? "" : "s", count_text(key.depth));
 }
@@ -39,6 +41,11 @@ static void put_known(struct table *table, double value, enum source source, uni
 static void put_counter(struct table *table, const struct cell *cell, enum counter_kind kind,
                         unit_text *unit) {
     put_known(table, cell->counters[kind].figure.value, cell->counters[kind].figure.source, unit);
+}
+
+static void put_first_token(struct table *table, struct latencies milliseconds) {
+    put_known(table, milliseconds.p50 / 1e3, milliseconds.source, seconds_text);
+    put_known(table, milliseconds.p99 / 1e3, milliseconds.source, seconds_text);
 }
 
 static void put_speed(struct table *table, const struct cell *cell) {
@@ -61,23 +68,27 @@ void cells_write(const struct record *record, enum table_format format, FILE *fi
     TABLE_COLUMNS(&table, ALIGN_RIGHT, "threads", "depth");
     TABLE_COLUMNS(&table, ALIGN_LEFT, "KV");
     TABLE_COLUMNS(&table, ALIGN_RIGHT, "tok/s", range_name(record), "ratio to first", "each", "p50 ms",
-                  "p99 ms", "experts", "GB/s", "L3 hits", "vector", "AMX", "watts");
+                  "p99 ms", "first p50", "first p99", "cold p50", "cold p99", "experts", "GB/s", "L3 hits",
+                  "vector", "AMX", "watts");
     TABLE_COLUMNS(&table, ALIGN_LEFT, "bound", "flags");
 
     bool shows_latency = false, shows_kv = false;
     FOR_EACH (cell, record->sweep.cells) {
-        shows_latency |= cell->key.parallel > 1;
+        shows_latency |= cell->key.parallel > 1 || cell->users;
         shows_kv |= !text_equals(cell->key.kv, "f16");
     }
     FOR_EACH (cell, record->sweep.cells) {
         TABLE_PUT(&table, record->sweep.contenders.count > 1 ? cell_contender(record, cell)->label : "",
                   test_text(cell->key),
-                  kept_text("%s%s", cell->key.smt.is_true ? "SMT " : "", threads_text(cell->key.threads)),
+                  kept_text("%s%s", cell->key.smt.is_true ? "SMT " : "",
+                            cell->users && !cell->key.threads ? "" : threads_text(cell->key.threads)),
                   count_text(cell->key.depth), shows_kv ? cell->key.kv : "");
         put_speed(&table, cell);
         put_known(&table, shows_latency ? cell->tok_s_per_sequence : NAN, cell->tok_s.source, number_text);
         put_known(&table, shows_latency ? cell->token_ms.p50 : NAN, cell->token_ms.source, number_text);
         put_known(&table, shows_latency ? cell->token_ms.p99 : NAN, cell->token_ms.source, number_text);
+        put_first_token(&table, cell->ttft_ms);
+        put_first_token(&table, cell->key.depth ? cell->cold_ttft_ms : BLANK(cell).cold_ttft_ms);
         put_known(&table, cell->distinct_experts.per_sample, cell->distinct_experts.source, number_text);
         put_known(&table, cell->effective_gbs, cell->tok_s.source, number_text);
         put_counter(&table, cell, COUNTER_L3_HIT_RATE, whole_percent_text);
@@ -114,6 +125,12 @@ static const struct csv_column cell_columns[] = {
     CSV_FIGURE(cell, "amx_utilization", counters[COUNTER_AMX_UTILIZATION].figure),
     CSV_FIGURE(cell, "package_watts", counters[COUNTER_PACKAGE_WATTS].figure),
     CSV_COLUMN(cell, "bound", bound), CSV_COLUMN(cell, "flags", flags), {0}};
+
+static const struct csv_column request_columns[] = {
+    CSV_COLUMN(cell, "users", users), CSV_COLUMN(cell, "prompt_tokens", key.prompt_tokens), CSV_COLUMN(cell, "rate", key.rate),
+    CSV_COLUMN(cell, "tok_s_per_sequence", tok_s_per_sequence),
+    CSV_COLUMN(cell, "ttft_ms_p50", ttft_ms.p50), CSV_COLUMN(cell, "ttft_ms_p99", ttft_ms.p99),
+    CSV_COLUMN(cell, "cold_ttft_ms_p50", cold_ttft_ms.p50), CSV_COLUMN(cell, "cold_ttft_ms_p99", cold_ttft_ms.p99), {0}};
 // clang-format on
 
 static const char *warned_settings(const struct record *record) {
@@ -129,6 +146,9 @@ void cells_write_csv(struct records records, FILE *file) {
     csv_headings(&table, contender_columns);
     csv_headings(&table, cell_columns);
     TABLE_COLUMNS(&table, ALIGN_LEFT, "objection", "warnings");
+    bool has_requests = false;
+    FOR_EACH (record, records) has_requests |= (*record)->sweep.workload.lists.users.count > 0;
+    if (has_requests) csv_headings(&table, request_columns);
     FOR_EACH (record, records)
         FOR_EACH (cell, (*record)->sweep.cells) {
             csv_put(&table, record_columns, &record_schema, *record);
@@ -136,6 +156,7 @@ void cells_write_csv(struct records records, FILE *file) {
             csv_put(&table, cell_columns, &cell_schema, cell);
             enum objection objection = cell_is_ok(cell) ? cell_objection(*record, cell) : OBJECTION_NONE;
             TABLE_PUT(&table, objection ? objection_names[objection] : "", warned_settings(*record));
+            if (has_requests) csv_put(&table, request_columns, &cell_schema, cell);
         }
     table_write(&table, TABLE_CSV, file);
 }

@@ -72,6 +72,10 @@ static void caution_of_cell(struct text_list *notes, const struct record *record
     if (objection == OBJECTION_GPU || objection == OBJECTION_FEWER_EXPERTS)
         note_on(notes, record, cell->key.contender,
                 kept_text("No evidence: %s.", objection_texts[objection]));
+    if (cell->key.depth && cell->requests.prompt_tokens > 0 && isnan(cell->requests.cached_tokens))
+        text_list_add_new(
+            notes,
+            "The server does not count cached tokens, so only the cold times show whether it reused the -d tokens.");
     struct raced_flags raced = cell->raced_flags;
     if (!text_is_empty(raced.used))
         note_on(
@@ -100,6 +104,10 @@ struct text_list record_cautions(const struct record *record) {
         text_list_add(&notes,
                       "--numa %s: moebench's weights were not split by memory node, as they are by default.",
                       numa);
+    if (record_is_remote(record))
+        LIST_ADD(
+            notes,
+            "The server is on another machine, of which nothing is recorded. Its times include the network's.");
     if (record->kind == RECORD_IMPORT) LIST_ADD(notes, "Imported: moebench did not measure these figures.");
     for (int contender = 0; contender < record->sweep.contenders.count; contender++)
         caution_of_contender(&notes, record, contender);
@@ -187,6 +195,13 @@ static const char *capacity_sentence(const struct capacity *capacity) {
                         capacity->largest_parallel == capacity->largest_tried ? " (the most tried)" : "",
                         number_text(capacity->tok_s))
             : "none of the counts tried";
+    struct cell_key key = capacity->key;
+    if (capacity->ttft_target_ms)
+        return kept_text(
+            "Most users with p99 within %s to the first token and %g ms a token (%s%s cached, %s in, %s out): %s.",
+            seconds_text(capacity->ttft_target_ms / 1e3), capacity->latency_target_ms,
+            key.threads ? kept_text("threads %d, KV %s, ", key.threads, key.kv) : "", count_text(key.depth),
+            count_text(key.prompt_tokens), count_text(key.tokens), most);
     return kept_text("Most sequences with p99 within %g ms a token (threads %d, depth %s, KV %s): %s.",
                      capacity->latency_target_ms, capacity->key.threads, count_text(capacity->key.depth),
                      capacity->key.kv, most);
@@ -231,7 +246,16 @@ struct text_list record_key(const struct record *record) {
             text_list_add_new(&notes, "experts: distinct ones a layer used in a sample, of %d.",
                               cell->distinct_experts.of);
         if (cell->effective_gbs > 0) text_list_add_new(&notes, "GB/s: derived, cache hits included.");
-        if (cell->key.parallel > 1) text_list_add_new(&notes, "each: tok/s of one sequence.");
+        if (cell->users) {
+            text_list_add_new(&notes,
+                              "each: tok/s of one user's answer. p50 ms, p99 ms: the time for each token.");
+            text_list_add_new(&notes, "first: the time to the first token%s.",
+                              cell->key.rate ? ", from when the request was due" : "");
+            if (cell->key.depth)
+                text_list_add_new(&notes, "cold: the same for one user alone, with nothing cached.");
+        } else if (cell->key.parallel > 1) {
+            text_list_add_new(&notes, "each: tok/s of one sequence.");
+        }
         if (cell->ratio.source) text_list_add_new(&notes, "ratio: sample by sample, over the first run's.");
     }
     return notes;

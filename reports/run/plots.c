@@ -24,6 +24,7 @@ static const char *series_name(const struct record *record, const struct cell *c
     if (dimensions & BY_PARALLEL) LIST_ADD(parts, counted(cell->key.parallel, "sequence"));
     if (dimensions & BY_TOKENS) LIST_ADD(parts, counted(cell->key.tokens, "token"));
     if (dimensions & BY_KV) text_list_add(&parts, "KV %s", cell->key.kv);
+    if (dimensions & BY_PROMPT) text_list_add(&parts, "%s in", count_text(cell->key.prompt_tokens));
     const char *name = text_list_join(parts, ", ");
     return cell->tok_s.source == SOURCE_MEASURED
                ? name
@@ -75,6 +76,50 @@ void speed_section(struct page *page, const struct record *record) {
         for (int phase = 0; phase < PHASE_COUNT; phase++)
             if (is_swept ? varied[phase] & axis->dimension : axis == sweep_axes)
                 draw_speeds(page, record, phase, varied[phase], axis);
+    page_end_figures(page);
+}
+
+// A line for each set of cells that differ in their users alone, and a dotted one for the target.
+static void draw_latency(struct page *page, const struct record *record, bool is_first_token) {
+    struct plot plot = {is_first_token ? "Time to the first token against throughput"
+                                       : "Time for each token against throughput",
+                        {.label = "tokens per second, of all users"},
+                        .y = {.label = "milliseconds at p99"}};
+    struct cell_groups groups = cells_group(record->sweep.cells, BY_PARALLEL);
+    unsigned varied = 0;
+    double least = INFINITY, most = 0, slowest = 0;
+    FOR_EACH (group, groups) varied |= key_differences((*group->values)->key, (*groups.values->values)->key);
+    FOR_EACH (group, groups) {
+        plot_add_series(&plot, plot_style_of((*group->values)->tok_s.source), "%s",
+                        series_name(record, *group->values, (varied & ~BY_PARALLEL) | BY_DEPTH));
+        FOR_EACH (cell, *group) {
+            struct plot_point point = {(*cell)->tok_s.median,
+                                       (is_first_token ? (*cell)->ttft_ms : (*cell)->token_ms).p99,
+                                       .label = counted((*cell)->key.parallel, "user")};
+            plot_add_point(&plot, point);
+            least = fmin(least, point.x);
+            most = fmax(most, point.x);
+            slowest = fmax(slowest, point.y);
+        }
+    }
+    double target =
+        is_first_token ? record->sweep.workload.ttft_target_ms : record->sweep.workload.latency_target_ms;
+    if (target < 2 * slowest) { // a farther one would flatten the rest
+        plot_add_series(&plot, PLOT_CEILING, "target");
+        plot_add_point(&plot, (struct plot_point){.x = least, .y = target});
+        plot_add_point(&plot, (struct plot_point){.x = most, .y = target});
+    }
+    page_plot(page, &plot);
+}
+
+void requests_section(struct page *page, const struct record *record) {
+    bool has_requests = false;
+    FOR_EACH (cell, record->sweep.cells) has_requests |= cell->users && cell_is_ok(cell);
+    if (!has_requests) return;
+    page_text(page, "h2", "Latency against throughput");
+    page_begin_figures(page);
+    draw_latency(page, record, true);
+    draw_latency(page, record, false);
     page_end_figures(page);
 }
 

@@ -10,7 +10,8 @@ void sweep_write_text(const struct record *record, enum table_format format, FIL
 // A row for each cell.
 void cells_write(const struct record *record, enum table_format format, FILE *file);
 
-// For spreadsheets: the same columns whatever the records hold, at full precision.
+// For spreadsheets: the same columns whatever the records hold, at full precision. Requests add theirs at the
+// end.
 void cells_write_csv(struct records records, FILE *file);
 
 const char *range_name(const struct record *record); // what its cells' intervals cover: "95% range"
@@ -61,6 +62,7 @@ static inline int *key_along(struct cell_key *key, const struct sweep_axis *axis
 
 // The parts of a record's article.
 void speed_section(struct page *page, const struct record *record);
+void requests_section(struct page *page, const struct record *record);
 void diagnosis_section(struct page *page, const struct record *record);
 
 // An article for each run, import, prediction and probe, after an overview.

@@ -426,6 +426,11 @@ static inline const struct contender *cell_contender(const struct record *record
     return &record->sweep.contenders.values[cell->key.contender];
 }
 
+// Whether it is of a server on another machine, of which it knows nothing.
+static inline bool record_is_remote(const struct record *record) {
+    return record->sweep.contenders.count && record->sweep.contenders.values->engine.server == SERVER_REMOTE;
+}
+
 // The same records, the oldest first.
 struct records records_by_age(struct records records);
 

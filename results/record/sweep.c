@@ -51,8 +51,10 @@ static bool settle_sweep(void *value, struct error *error) {
         if (cell->key.contender >= record->sweep.contenders.count)
             return FAIL(error, STATUS_BAD_INPUT, "cells[%td] names no contender of the record",
                         cell - record->sweep.cells.values);
+    if (record->kind == RECORD_RUN && !record->machine.cores && !record_is_remote(record))
+        return FAIL(error, STATUS_BAD_INPUT, "machine is missing");
     FOR_EACH (contender, record->sweep.contenders)
-        if (record->kind == RECORD_RUN && !contender->model.id.layers_run)
+        if (record->kind == RECORD_RUN && !contender->engine.server && !contender->model.id.layers_run)
             return FAIL(error, STATUS_BAD_INPUT, "a contender's model.layers_run is missing");
     return true;
 }
@@ -182,7 +184,8 @@ SCHEMA_AS(run_record, record, (.settle = settle_sweep),
     FIELD(record, sweep.seed, ALWAYS | RESUMED),
     FIELD(record, sweep.resume_key, OPTIONAL),
     FIELD(record, sweep.simulated_topology, OPTIONAL),
-    MACHINE_FIELDS,
+    FIELD_STRUCT(record, machine, machine, OPTIONAL),
+    FIELD_MAP(record, settings, setting, OPTIONAL),
     FIELD_STRUCT(record, sweep.workload, workload_facts, REQUIRED),
     CELLS_FIELDS,
     FIELD_LIST(record, sweep.scaling, scaling, ALWAYS),
