@@ -50,7 +50,8 @@ static const char *const harmless_patterns[] = {
     // Training, sampling and storage
     "_*", "*drop*", "*loss*", "*jitter*", "*init*", "output_router_logits", "output_hidden_states",
     "output_attentions", "*dtype", "*token_id*", "*token_index", "ignore_index", "*no_repeat_ngram_size",
-    "ep_size", "chunk_size_feed_forward", "*quant*", "compression_config", "*flash_attn*", "*implementation",
+    "ep_size", "split_ngram_parts",
+    "chunk_size_feed_forward", "*quant*", "compression_config", "*flash_attn*", "*implementation",
     // Other towers, and the layers of multi-token prediction
     "*vision*", "*image*", "*video*", "*audio*", "*projector*", "mm_*", "*mtp*", "num_nextn_predict_layers",
     // Constants, which only trained weights need

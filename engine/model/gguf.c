@@ -346,8 +346,10 @@ static void begin_value(struct gguf_writer *writer, const char *key, enum gguf_k
 }
 
 static void append_number(struct byte_string *string, enum gguf_kind kind, double number) {
-    append_integer(string, kind == GGUF_F32 ? float_bits((float)number) : (uint32_t)number,
-                   kind == GGUF_BOOL ? 1 : 4);
+    append_integer(string, kind == GGUF_F32 ? float_bits((float)number) : (uint64_t)number,
+                   kind == GGUF_BOOL  ? 1
+                   : kind == GGUF_U64 ? 8
+                                      : 4);
 }
 
 void gguf_write_number(struct gguf_writer *writer, const char *key, enum gguf_kind kind, double number) {

@@ -105,7 +105,7 @@ struct gguf_writer {
 
 // `kind` is GGUF_U32, GGUF_F32 or GGUF_BOOL.
 void gguf_write_number(struct gguf_writer *writer, const char *key, enum gguf_kind kind, double number);
-// An array; `kind` may be GGUF_I32 too.
+// An array; `kind` may be GGUF_I32 or GGUF_U64 too.
 void gguf_write_numbers(struct gguf_writer *writer, const char *key, enum gguf_kind kind,
                         const double *numbers, int count);
 void gguf_write_string(struct gguf_writer *writer, const char *key, const char *text);

@@ -93,7 +93,8 @@ static void confirm_attention(struct config *config, const struct hparams *hpara
     if (architecture->has_biases || architecture->fuses_matrices || architecture->mixer == MIXER_MLA)
         confirm_number(config, "attention_bias", architecture->has_biases);
     confirm_number(config, "attn_output_gate", architecture->gates_attention);
-    confirm_text(config, "output_gate_type", "@(silu|swish)");
+    confirm_text(config, "output_gate_type",
+                 architecture->recurrent_gate == GLU_SIGMOID ? "sigmoid" : "@(silu|swish)");
     if (architecture->mixer == MIXER_COMPRESSED) confirm_number(config, "num_key_value_heads", 1);
     if (architecture->mixer != MIXER_MLA) return;
     confirm_number(config, "mla_use_nope", architecture->has_no_rope || !spec->rope->size);
@@ -113,6 +114,7 @@ static void confirm_variants(struct config *config, const struct hparams *hparam
     confirm_number(config, "index_kpool_always_select_tail", architecture->indexer == INDEXER_POOLS);
     confirm_number(config, "index_kpool_compress", architecture->indexer == INDEXER_POOLS);
     confirm_number(config, "sparse_attention_config.use_sparse_attention", has_indexer(hparams));
+    confirm_number(config, "indexer_kv_heads", has_indexer(hparams));
     confirm_text(config, "sparse_attention_config.sparse_score_type", "max");
     if (architecture->recurrent != MIXER_KDA) return;
     confirm_number(config, "linear_num_heads", hparams->specs->heads);

@@ -60,6 +60,10 @@ static const struct copied_field {
     {"hyper_connection.count", GGUF_U32, {"hc_mult"}, 0},
     {"hyper_connection.sinkhorn_iterations", GGUF_U32, {"hc_sinkhorn_iters"}, 0},
     {"hyper_connection.epsilon", GGUF_F32, {"hc_eps"}, 0},
+    {"hyper_connection.low_rank", GGUF_U32, {"hc_lowrank"}, 0},
+    {"ple.ngram_size", GGUF_U32, {"ngram_size"}, 0},
+    {"ple.heads_per_ngram", GGUF_U32, {"heads_per_ngram"}, 0},
+    {"ple.conv_kernel", GGUF_U32, {"ple_conv_kernel_size"}, 0},
     {"attn_res.block_size", GGUF_U32, {"attn_res_block_size"}, 0},
     {"hash_layer_count", GGUF_U32, {"num_hash_layers"}, 0},
     {"expert_latent_length", GGUF_U32, {"routed_expert_hidden_size"}, 0},
@@ -258,6 +262,12 @@ static double *each_layers_number(struct translation *translation, const char *n
 }
 
 static void write_compression(struct translation *translation) {
+    if (translation->architecture->indexer == INDEXER_MEANS) {
+        double *ratios = layers_of_type(translation, "linear_attention", "full_attention_interval");
+        for (int layer = 0; layer < translation->layers; layer++)
+            ratios[layer] = ratios[layer] ? 0 : count(translation, "indexer_compress_ratio", REQUIRED);
+        put_list(translation, "attention.compress_ratios", GGUF_U32, ratios, translation->layers);
+    }
     if (translation->architecture->mixer != MIXER_COMPRESSED) return;
     put_list(translation, "attention.compress_ratios", GGUF_U32,
              each_layers_number(translation, "compress_ratios"), translation->layers);
@@ -314,6 +324,45 @@ static void write_rope(struct translation *translation) {
     put(translation, "attention.temperature_scale", GGUF_F32,
         config_number(config, "rope.llama_4_scaling_beta", GGUF_F32, REQUIRED));
     put(translation, "attention.temperature_length", GGUF_U32, unscaled_context);
+}
+
+// ---- N-gram tables
+
+static int prime_from(int number) {
+    for (int divisor = 2; divisor <= number / divisor; divisor++)
+        if (number % divisor == 0) return prime_from(number + 1);
+    return number;
+}
+
+// Each head has a prime number of rows. The last also takes the table's padding.
+static void write_ngram_table(struct translation *translation) {
+    struct config *config = translation->config;
+    const json_t *layer_ids = config_peek(config, "ple_layer_ids");
+    if (translation->architecture->residual != RESIDUAL_GATED || !json_array_size(layer_ids)) return;
+    double layer = config_value(config, "ple_layer_ids", json_array_get(layer_ids, 0), GGUF_U32) - 1;
+    config_confirm(config, "ple_layer_ids", json_array_size(layer_ids) == 1 && layer >= 0);
+    if (layer < 0 || layer >= translation->layers) return;
+    double longest = count(translation, "ngram_size", REQUIRED);
+    int heads =
+        (int)fmax(1, fmin((longest - 1) * count(translation, "heads_per_ngram", REQUIRED), MAX_NGRAM_HEADS));
+    double multipliers[MAX_NGRAM], sizes[MAX_NGRAM_HEADS], offsets[MAX_NGRAM_HEADS], rows = 0;
+    for (int index = 0; index < MAX_NGRAM; index++)
+        multipliers[index] = (double)(random_at(1, index) >> 24 | 1);
+    for (int head = 0, least = (int)count(translation, "ngram_vocab_size_base", REQUIRED); head < heads;
+         head++) {
+        offsets[head] = rows;
+        rows += sizes[head] = prime_from(least);
+        least = (int)sizes[head] + 1;
+    }
+    double step = fmax(1, count(translation, "make_ngram_vocab_size_divisible_by", 1));
+    sizes[heads - 1] += ceil(rows / step) * step - rows;
+    put_list(translation, "ple.layers", GGUF_I32, &layer, 1);
+    put_list(translation, "ple.layer_multipliers", GGUF_U64, multipliers, (int)fmin(longest, MAX_NGRAM));
+    put_list(translation, "ple.head_offsets", GGUF_U64, offsets, heads);
+    put_list(translation, "ple.head_vocab_sizes", GGUF_U64, sizes, heads);
+    put(translation, "ple.eos_token_id", GGUF_U32, 0);
+    put(translation, "embedding_length_per_layer_input", GGUF_U32,
+        count(translation, "ple_embed_dim", count(translation, "hidden_size", REQUIRED)) / heads);
 }
 
 // ---- The whole config
@@ -376,6 +425,7 @@ bool hf_config_write(struct config *config, int layers, struct gguf_writer *writ
     write_delta_net(&translation);
     write_compression(&translation);
     write_indexers(&translation);
+    write_ngram_table(&translation);
     write_rope(&translation);
     *optional = (struct optional_tensors){
         .own_lm_head = !config_number(config, "tie_word_embeddings", GGUF_BOOL, 0),

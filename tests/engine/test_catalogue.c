@@ -48,7 +48,7 @@ static void parameter_counts_equal_those_of_published_weights(void **state) {
     enum { GEMMA_ROPE_TABLE = 256, V4_EXPERT_TABLES = 3 * 6 * 129280 };
     static const struct {
         const char *name;
-        uint64_t total, total_step; // the step of a total that was published rounded
+        uint64_t total, total_range; // twice the leeway of a total that was published rounded
         double active_billions;
     } models[] = {
         // clang-format off
@@ -80,6 +80,8 @@ static void parameter_counts_equal_those_of_published_weights(void **state) {
         {"glm-5.2", 743377019904, 0, 41},
         {"glm-5.3-flash", 313326811966, 0, 18},
         {"kimi-k3", 2779483135584, 0, 105}, // 104 B without the embedding table
+        {"qwen3.8-flash-next", 176943899520, 0, 7}, // published as 6 B, without the embedding and the LM head
+        {"minimax-m3", 428000000000, 4000000000, 25.5}, // 428 B holds a vision tower; 23 B lacks those two
         {"qwen2.5-7b", 7615616512, 0, 7},
         // clang-format on
     };
@@ -87,7 +89,7 @@ static void parameter_counts_equal_those_of_published_weights(void **state) {
         struct model *model = open_or_fail(kept_text("%s:q4_k_m", models[index].name));
         struct model_stats stats = model_stats(model);
         if (llabs((int64_t)(stats.parameters - models[index].total)) >
-                (int64_t)models[index].total_step / 2 ||
+                (int64_t)models[index].total_range / 2 ||
             fabs((double)stats.active_parameters / 1e9 - models[index].active_billions) > 1)
             fail_msg("%s has %zu parameters, and %zu active", model->name, stats.parameters,
                      stats.active_parameters);

@@ -87,6 +87,12 @@ CONFIGS = {
     "kimi_k3": ROUTED_EXPERTS | LATENT | KDA | {
         "q_lora_rank": 256, "routed_expert_hidden_size": 256, "attn_res_block_size": 2, "activation_situ_beta": 4.0,
         "activation_situ_linear_beta": 25.0},
+    "minimax_m3": ROUTED_EXPERTS | {"head_dim": 128, "rotary_dim": 64, "index_n_heads": 2, "index_head_dim": 128,
+                                    "index_block_size": 128, "index_topk_blocks": 16, "index_local_blocks": 1},
+    "qwen4_exp": DELTA | QWEN_EXPERTS | SHARED_EXPERT | {
+        "hc_count": 4, "hc_lowrank": 64, "indexer_n_heads": 4, "indexer_head_dim": 128, "indexer_budget": 2048,
+        "indexer_compress_ratio": 4, "ple_layer_ids": [2], "ple_conv_kernel_size": 4, "ngram_size": 3,
+        "heads_per_ngram": 2, "ngram_vocab_size_base": 500},
     "gemma3": WINDOWED,
     "gemma4": WINDOWED | QWEN_EXPERTS | {"sliding_window_pattern": 2, "global_head_dim": 128, "attention_k_eq_v": True,
                                          "num_global_key_value_heads": 1, "final_logit_softcapping": 30.0},
