@@ -1,5 +1,6 @@
 // The request workload: its arithmetic on given times, and `run --url` against a mock.
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 #include "harness/requests/requests.h"
 #include "tests/support/mock_server.h"
@@ -148,6 +149,22 @@ static void no_secret_is_printed_or_recorded(void **state) {
     }
 }
 
+// The mock takes this process's name, by which a tunnel is known.
+static void a_server_behind_a_tunnel_has_no_machine(void **state) {
+    (void)state;
+    prctl(PR_SET_NAME, "ssh");
+    struct mock mock = mock_start((struct mock){0});
+    prctl(PR_SET_NAME, "test_server");
+    const char *out = scratch_path("remote");
+    json_t *record = outcome_json(MOEBENCH("run", "--url", mock.url, "-n", "8", "--out", out, "--json"));
+    mock_stop(mock);
+    assert_null(field_at(record, "machine"));
+    assert_null(field_at(record, "settings"));
+    assert_null(field_at(cell_at(record, 0), "counters"));
+    assert_succeeded(MOEBENCH("export", out));
+    json_decref(record);
+}
+
 static void a_refused_connection_and_bad_options_name_their_cause(void **state) {
     (void)state;
     struct mock mock = mock_start((struct mock){0});
@@ -170,6 +187,7 @@ int main(void) {
         cmocka_unit_test(a_fault_fails_its_cell_alone),
         cmocka_unit_test(short_answers_and_a_missed_cache_are_flagged),
         cmocka_unit_test(no_secret_is_printed_or_recorded),
+        cmocka_unit_test(a_server_behind_a_tunnel_has_no_machine),
         cmocka_unit_test(a_refused_connection_and_bad_options_name_their_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
