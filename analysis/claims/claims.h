@@ -261,13 +261,15 @@ enum run_difference {
     DIFFERS_IN_UNSTATED_BATCH = 1 << 14,
     DIFFERS_IN_WEIGHTS = 1 << 15,
     DIFFERS_IN_FOLDING = 1 << 16,
+    DIFFERS_IN_UNSEEN_SETTINGS = 1 << 17, // a server's
+    DIFFERS_IN_UNSEEN_MACHINE = 1 << 18,
 };
 
 struct run_finding {
     struct interpretation claimed;
     const struct machine *machine;
     struct machine_config declared; // this machine's `channels` and `mts` by the user's word, or 0
-    const struct record *run;       // of one cell, which is ok
+    const struct record *run;       // whose last cell is the claim's; all are ok
 
     // claim_take_run fills these in.
     double channels, mts; // of one socket here; 0 where they are not known

@@ -1,6 +1,7 @@
 // What a run on this machine says about a claim.
 #include "analysis/claims/internal.h"
 #include "analysis/evidence/evidence.h"
+#include "analysis/names/names.h"
 #include "results/kinds/probe.h"
 
 // An Arm CPU gives no name, and several share a core design: their core counts tell them apart.
@@ -62,6 +63,21 @@ static unsigned run_differences(const struct claim *claim, const struct run_find
     return differences;
 }
 
+// A server runs as it was started, and tells little of that. Its model is known by name alone.
+static unsigned server_differences(const struct claim *claim, struct run_finding *found) {
+    const struct contender *contender = found->run->sweep.contenders.values;
+    enum engine_kind served, claimed;
+    bool is_engine = !strcasecmp(contender->engine.name, claim->run.engine) ||
+                     (engine_kind_of(contender->engine.name, &served) &&
+                      engine_kind_of(claim->run.engine, &claimed) && served == claimed);
+    bool is_model = same_model(model_id_in_catalogue(contender->model.id),
+                               model_id_in_catalogue(sized_model_facts(found->claimed.sized).id));
+    return DIFFERS_IN_UNSEEN_SETTINGS | (is_engine ? 0 : DIFFERS_IN_ENGINE) |
+           (is_model ? 0 : DIFFERS_IN_WEIGHTS) | (found->objection ? DIFFERS_IN_EVIDENCE : 0) |
+           (contender->engine.server == SERVER_REMOTE ? DIFFERS_IN_UNSEEN_MACHINE
+                                                      : machine_differences(claim, found));
+}
+
 // This machine, as if the ceilings of the run's cell had been probed.
 static bool hardware_of_run(const struct record *run, struct hardware *hardware) {
     const struct cell *cell = run->sweep.cells.values;
@@ -106,12 +122,18 @@ static bool confirms(struct interval measured, double claimed) {
 
 void claim_take_run(struct judged_claim *judged, struct judged_topic *topic, struct run_finding finding) {
     const struct claim *claim = judged->stated;
-    const struct cell *cell = finding.run->sweep.cells.values;
+    const struct cell *cell = &finding.run->sweep.cells.values[finding.run->sweep.cells.count - 1];
+    struct point point = finding.claimed.query.point;
+    struct phase_speed speed = cell_phase_speed(finding.run, cell, point.phase);
+    bool is_served = cell_contender(finding.run, cell)->engine.server;
     struct estimate tok_s =
-        estimate_scaled(cell->tok_s, claim->is_per_stream ? 1.0 / finding.claimed.query.point.parallel : 1);
-    finding.differences = machine_differences(claim, &finding);
-    finding.objection = cell_objection(finding.run, cell);
-    finding.differences |= run_differences(claim, &finding);
+        is_served && claim->is_per_stream && point.phase == PHASE_DECODE
+            ? requests_user_tok_s(cell)
+            : estimate_scaled(speed.tok_s, claim->is_per_stream ? 1.0 / point.parallel : 1);
+    finding.objection =
+        cell_objection(finding.run, cell) ? cell_objection(finding.run, cell) : speed.objection;
+    finding.differences = is_served ? server_differences(claim, &finding)
+                                    : machine_differences(claim, &finding) | run_differences(claim, &finding);
     if (!finding.differences && cell_passes_ceiling(cell, finding.claimed.sized, &finding.claimed.hardware)) {
         finding.objection = OBJECTION_ABOVE_CEILING;
         finding.differences = DIFFERS_IN_EVIDENCE;
@@ -125,7 +147,7 @@ void claim_take_run(struct judged_claim *judged, struct judged_topic *topic, str
         .scaled = BLANK(interval),
         .flags = cell->flags,
     };
-    if (!reproduction.exact && !finding.objection) scale_to_claim(&finding, &reproduction);
+    if (!reproduction.exact && !finding.objection && !is_served) scale_to_claim(&finding, &reproduction);
     bool is_confirmed = confirms(reproduction.measured, topic->claimed.value);
     finding.settles = reproduction.exact && (is_confirmed || topic->verdict != VERDICT_IMPOSSIBLE);
     if (finding.settles) topic->verdict = is_confirmed ? VERDICT_REPRODUCED : VERDICT_NOT_REPRODUCED;

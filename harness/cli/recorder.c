@@ -22,10 +22,13 @@ bool records_load_all(struct text_list paths, struct records *records, struct er
     return true;
 }
 
-// A folder that is yet to be made may be named after a user or a host too. Options can be abbreviated.
+// A folder that is yet to be made may be named after a user or a host too, and a URL may hold a password.
+// Options can be abbreviated.
 static const char *shareable_word(const char *previous, const char *word) {
     const char *before = previous + strspn(previous, "-"), *name = word + strspn(word, "-");
     if (before > previous && *before && !strncmp(before, "out", strlen(before))) return "DIR";
+    if (before > previous && strlen(before) > 1 && !strncmp(before, "url", strlen(before))) return "URL";
+    if (name > word && (!strncmp(name, "url=", 4) || !strncmp(name, "ur=", 3))) return "--url=URL";
     return name > word && !strncmp(name, "out=", 4) ? "--out=DIR" : without_paths(word);
 }
 

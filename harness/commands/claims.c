@@ -72,6 +72,9 @@ static bool check_options(const struct claims_options *options, struct error *er
         return FAIL(error, STATUS_BAD_INPUT, "give claims in files or one by options, not both");
     if (reproduce->engine_flags && !reproduce->program)
         return FAIL(error, STATUS_BAD_INPUT, "--engine-flags needs --engine PATH/llama-bench");
+    if (reproduce->url && (!options->reproduces || reproduce->program || reproduce->memory))
+        return FAIL(error, STATUS_BAD_INPUT,
+                    "--url needs --reproduce, and takes no --engine PATH or --memory");
     if (!options->reproduces &&
         (reproduce->program || reproduce->memory || reproduce->repetitions || reproduce->declared.mts))
         return FAIL(error, STATUS_BAD_INPUT, "--engine PATH, --fitted, --memory and -r need --reproduce");
@@ -121,6 +124,7 @@ static bool read_options(int argc, char **argv, struct claims_options *options, 
         {"gpu-offload", 0, "HOW", "no (default), yes, or experts-on-cpu", TEXT(gpu_offload)},
         {"experts", 0, "N", "Experts for a token, if fewer than the model's", COUNT(experts_used, 1, UINT16_MAX)},
         {"reproduce", 0, NULL, "Also run each claim's configuration here", parse_flag, .destination = &options->reproduces},
+        {"url", 0, "URL", "Run it on the server there", parse_text, .destination = &reproduce->url},
         {"engine-flags", 0, "FLAGS", "More flags for the llama-bench", parse_text, .destination = &reproduce->engine_flags},
         {"fitted", 0, "12x6400", "This machine's channels and MT/s, where the firmware cannot be read",
          parse_fitted, .destination = &reproduce->declared},

@@ -6,6 +6,7 @@
 struct reproduce_options {
     const char *program;            // a llama-bench; NULL runs our own engine
     const char *engine_flags;       // for it, or NULL
+    const char *url;                // of a server to ask in place of either, or NULL
     const char *memory;             // the most to use, as `run` takes it, or NULL
     int repetitions;                // 0 is `run`'s default
     struct machine_config declared; // `channels` and `mts` of this machine by the user's word, or 0

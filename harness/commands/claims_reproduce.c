@@ -33,7 +33,23 @@ static struct text_list run_words(const struct reproduce_options *options, const
     return words;
 }
 
-// The record of `moebench run`, with one cell that is ok. A process of its own gives its memory back.
+// One user's times tell the prompts from the answers of several. The server says which model it has.
+static struct text_list request_words(const struct reproduce_options *options, struct point point) {
+    enum { BRIEF_PROMPT = 32, BRIEF_ANSWER = 2 };
+    struct text_list words = {0};
+    ADD_OPTION(words, "/proc/self/exe", "run");
+    LIST_ADD(words, "--json");
+    ADD_OPTION(words, "--url", "%s", options->url);
+    ADD_OPTION(words, "--users", "1,%d", point.parallel);
+    ADD_OPTION(words, "-d", "%d", point.depth);
+    ADD_OPTION(words, "-p", "%d", point.phase == PHASE_PREFILL ? point.tokens : BRIEF_PROMPT);
+    ADD_OPTION(words, "-n", "%d", point.phase == PHASE_DECODE ? point.tokens : BRIEF_ANSWER);
+    if (options->repetitions) ADD_OPTION(words, "-r", "%d", options->repetitions);
+    LIST_ADD(words, NULL);
+    return words;
+}
+
+// The record of `moebench run`, whose cells are ok. A process of its own gives its memory back.
 static const struct record *run_here(struct text_list words, struct error *error) {
     static const char ERROR_START[] = "moebench: ";
     struct process_output output;
@@ -45,7 +61,10 @@ static const struct record *run_here(struct text_list words, struct error *error
         error_set(error, STATUS_UNABLE, "%.*s", (int)strcspn(cause, "\n"), cause);
     }
     process_output_free(&output);
-    if (!run || (run->sweep.cells.count && cell_is_ok(run->sweep.cells.values))) return run;
+    if (!run) return NULL;
+    bool are_ok = run->sweep.cells.count;
+    FOR_EACH (cell, run->sweep.cells) are_ok &= cell_is_ok(cell);
+    if (are_ok) return run;
     error_set(error, STATUS_FAILED, "the run measured nothing");
     return NULL;
 }
@@ -60,7 +79,9 @@ static bool reproduce(const struct reproduce_options *options, struct claim_look
             predict_at_best_threads(claimed->sized, &claimed->hardware, &claimed->query);
         fprintf(stderr, "Running %s of %s\n", claim_topic_names[topic->topic],
                 finding.claimed.sized->model->name);
-        finding.run = run_here(run_words(options, machine, &finding.claimed), error);
+        finding.run = run_here(options->url ? request_words(options, claimed->query.point)
+                                            : run_words(options, machine, claimed),
+                               error);
     } else {
         error->status = STATUS_UNABLE;
     }

@@ -211,6 +211,9 @@ static struct text_list differences_of(const struct claim *claim, const struct r
     SAY_IF(all & DIFFERS_IN_WEIGHTS, &said, "%s stood in for the claimed weights",
            cell_contender(found->run, cell)->model.name);
     SAY_IF(all & DIFFERS_IN_FOLDING, &said, "the whole model did not fit in memory");
+    SAY_IF(all & DIFFERS_IN_UNSEEN_MACHINE, &said, "the server is on another machine, which cannot be seen");
+    SAY_IF(all & DIFFERS_IN_UNSEEN_SETTINGS, &said,
+           "a server does not tell its threads, KV type, GPU or speculation");
     return said;
 }
 

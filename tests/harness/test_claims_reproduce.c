@@ -58,6 +58,25 @@ static void assert_differs_in(struct match match, const char *difference) {
 
 #define AFTER(...) (match = exact_match(), __VA_ARGS__, match)
 
+static void a_server_gives_its_speed_and_settles_nothing(void **state) {
+    (void)state;
+    struct match match = exact_match();
+    match.contender.engine.name = match.cell.engine = "llama-server";
+    match.contender.engine.server = SERVER_LOCAL;
+    match.contender.model.id = model_id_parse(match.contender.model.name = "SmolLM2-135M-Q8_0.gguf");
+    match.cell.key = (struct cell_key){0, PHASE_REQUESTS, 128, .parallel = 1, .kv = "", .prompt_tokens = 32};
+    match.cell.tok_s = estimate_of(80, 79, 81, SOURCE_MEASURED);
+    match.cell.tok_s_per_sequence = 100;
+    const struct reproduction *reproduction = judged_after_run(match)->reproduction;
+    assert_near(reproduction->measured.median, 100, 1e-9);
+    assert_int_equal(reproduction->differences.count, 1);
+    assert_differs_in(match, "a server does not tell");
+    match.contender.engine.server = SERVER_REMOTE;
+    match.contender.model.id = model_id_parse(match.contender.model.name = "qwen3-8b:q4_0");
+    assert_differs_in(match, "qwen3-8b:q4_0 stood in");
+    assert_differs_in(match, "on another machine");
+}
+
 static void every_difference_is_found(void **state) {
     (void)state;
     struct match match = exact_match();
@@ -158,6 +177,7 @@ static void our_engine_never_does(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_difference_is_found),
+        cmocka_unit_test(a_server_gives_its_speed_and_settles_nothing),
         cmocka_unit_test(the_tolerance_is_a_tenth_or_the_interval),
         cmocka_unit_test(the_claimed_engine_settles_a_claim),
         cmocka_unit_test(our_engine_never_does),

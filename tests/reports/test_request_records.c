@@ -26,8 +26,6 @@ static void add_cell(struct record *record, int users, double ttft, double each_
 static struct record *server_record(const char *label, enum server_place place) {
     struct record *record = record_new(RECORD_RUN);
     record->label = label;
-    record->machine = (struct machine){
-        .sockets = 1, .nodes = 1, .l3_domains = 1, .cores = 16, .cpus = 16, .memory_bytes = 380ULL << 30};
     if (place == SERVER_LOCAL)
         record->machine = (struct machine){.cpu = "AMD EPYC 9175F 16-Core Processor",
                                            .microarchitecture = "zen5",
@@ -40,8 +38,7 @@ static struct record *server_record(const char *label, enum server_place place) 
     record->sweep.complete = known(true);
     struct contender contender = BLANK(contender);
     contender.model.name = MODEL;
-    contender.model.id.layers = contender.model.id.layers_run = 48;
-    contender.label = contender.engine.name = "llama.cpp";
+    contender.label = contender.engine.name = "llama-server";
     contender.engine.server = place;
     LIST_ADD(record->sweep.contenders, contender);
     return record;
