@@ -11,7 +11,8 @@ static enum objection doubt_about(const struct record *record, struct phase_spee
     const struct contender *contender = cell_contender(record, speed.cell);
     double length_ratio = (double)MIN(speed.key.tokens, DEFAULT_BATCH) / MIN(question.tokens, DEFAULT_BATCH);
     if (!contender_is_whole(contender)) return OBJECTION_CUT_SHORT;
-    if (!strncmp(record->sweep.workload.routing, "zipf", 4) || record->sweep.workload.selection)
+    if (!strncmp(record->sweep.workload.routing, "zipf", 4) ||
+        !text_is_empty(record->sweep.workload.selection))
         return OBJECTION_SKEWED_ROUTING;
     if (contender->engine.lacks_instructions) return OBJECTION_SLOW_BUILD;
     return question.phase == PHASE_PREFILL && !(length_ratio >= 0.5 && length_ratio <= 2)
