@@ -4,6 +4,7 @@
 #include "analysis/claims/claims.h"
 #include "probes/machine/machine.h"
 #include "reports/claims/claims.h"
+#include "tests/support/mock_server.h"
 #include "tests/support/support.h"
 
 // A claim, a machine and a run that agree in everything.
@@ -75,6 +76,18 @@ static void a_server_gives_its_speed_and_settles_nothing(void **state) {
     match.contender.model.id = model_id_parse(match.contender.model.name = "qwen3-8b:q4_0");
     assert_differs_in(match, "qwen3-8b:q4_0 stood in");
     assert_differs_in(match, "on another machine");
+}
+
+static void a_claim_is_put_to_a_server_whose_address_is_not_recorded(void **state) {
+    (void)state;
+    struct mock mock = mock_start((struct mock){MOCK_LLAMA_SERVER, .token_seconds = 2e-4});
+    struct outcome outcome =
+        MOEBENCH("claims", "-m", "smollm2-135m:q8_0", "--cpu", "epyc-9175f", "--prefill", "900", "--decode",
+                 "150", "--parallel", "2", "--reproduce", "--url", mock.url, "-r", "1", "--json");
+    mock_stop(mock);
+    assert_contains(outcome.out, "a server does not tell");
+    assert_contains(outcome.out, "--users 1,2");
+    assert_null(strstr(outcome.out, "127.0.0.1"));
 }
 
 static void every_difference_is_found(void **state) {
@@ -177,6 +190,7 @@ static void our_engine_never_does(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_difference_is_found),
+        cmocka_unit_test(a_claim_is_put_to_a_server_whose_address_is_not_recorded),
         cmocka_unit_test(a_server_gives_its_speed_and_settles_nothing),
         cmocka_unit_test(the_tolerance_is_a_tenth_or_the_interval),
         cmocka_unit_test(the_claimed_engine_settles_a_claim),
