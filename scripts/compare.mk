@@ -26,7 +26,7 @@ compare:
 	$(if $(PEER),,$(error Name the peer: make compare PEER=path/to/llama-bench))
 	@$(SUBMAKE) all
 	@$(call compare_each,Q.json:q4_k_m K.json:q4_k_m L.json:q4_k_m L.json:q4_0,-t $(THREADS))
-	@$(call compare_each,H.json:q4_k_m I.json:iq2_xs G.json:q4_k_m V.json:mxfp4,-t $(MOST_THREADS))
+	@$(call compare_each,H.json:q4_k_m I.json:ud-q2_k_xl G.json:q4_k_m V.json:mxfp4,-t $(MOST_THREADS))
 ifdef FULL
 	@$(call compare_each,Q.json:q4_k_m K.json:q4_k_m,-t $(MOST_THREADS) -p 0 --parallel 8$(comma)32)
 	@$(call compare_each,Q.json:q4_k_m K.json:q4_k_m,-t $(MOST_THREADS) -d 16k --kv f16$(comma)q8_0)

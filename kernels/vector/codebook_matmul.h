@@ -26,15 +26,21 @@ DEFINE_TILES(matmul_groups_of_32, TYPE_IQ2_XXS)
 DEFINE_TILES(matmul_narrow_groups_of_16, TYPE_IQ1_M)
 DEFINE_TILES(matmul_narrow_groups_of_32, TYPE_IQ1_S)
 
+// Each span of a tile's rows prefetches its share of the K-panel ahead.
+INLINE void prefetch_share(struct type_traits type, const struct k_panel *k_panel, int row, int span) {
+    int share = TILE_ROWS * type.packed_bytes / CHUNK_SPANS;
+    UNROLL
+    for (int offset = 0; offset < share; offset += CACHE_LINE)
+        __builtin_prefetch(k_panel->ahead + row * type.packed_bytes + span * share + offset);
+}
+
 // A super-block is summed in integers, which takes the fewest instructions. A span's lookups are made during
 // the span before, and its halves are summed in turns, since one chain of them all is longer than a core can
 // see past.
 INLINE void codebook_gemv(struct type_traits type, const struct k_panel *k_panel, int row) {
     const struct int8_chunk *chunk = (const struct int8_chunk *)k_panel->chunks;
-    const uint8_t *block = k_panel->weights, *words = block + row * WORD_BYTES,
-                  *ahead = k_panel->ahead + row * type.packed_bytes;
-    int share = TILE_ROWS * type.packed_bytes / CHUNK_SPANS, groups = SPAN / type.group,
-        bits = dot_bits(type);
+    const uint8_t *block = k_panel->weights, *words = block + row * WORD_BYTES;
+    int groups = SPAN / type.group, bits = dot_bits(type);
     i32x subscales[MAX_GROUPS][TILE_VECTORS], sums[TILE_VECTORS] = {0};
     struct span_codes codes[TILE_VECTORS], next[TILE_VECTORS];
     FOR_TILE (group, CHUNK / type.group, vector)
@@ -44,9 +50,7 @@ INLINE void codebook_gemv(struct type_traits type, const struct k_panel *k_panel
         FOR_VECTORS (vector) codes[vector] = next[vector];
         if (span + 1 < CHUNK_SPANS)
             FOR_VECTORS (vector) next[vector] = look_up_codes(type, words + vector * VECTOR_BYTES, span + 1);
-        UNROLL
-        for (int offset = 0; offset < share; offset += CACHE_LINE)
-            __builtin_prefetch(ahead + span * share + offset);
+        prefetch_share(type, k_panel, row, span);
         tile_words signs;
         i32x dots[2][TILE_VECTORS], biases[2];
         FOR_VECTORS (vector) signs[vector] = load_sign_words(type, words + vector * VECTOR_BYTES, span);
@@ -84,7 +88,11 @@ INLINE void codebook_matmul(struct type_traits type, const struct k_panel *k_pan
     for (int row = 0; row < PANEL_ROWS; row += TILE_ROWS) {
         struct unpacked_rows *to = &weights[row / TILE_ROWS];
         unpack_block_scales(type, k_panel->weights, row, 0, to);
-        for (int span = 0; span < CHUNK_SPANS; span++) expand_span(type, k_panel->weights, row, span, to);
+        for (int span = 0; span < CHUNK_SPANS; span++) {
+            if (k_panel->tiling.tiles == 1)
+                prefetch_share(type, k_panel, row, span); // one tile is too brief for it
+            expand_span(type, k_panel->weights, row, span, to);
+        }
     }
     if (scales_in_integers(type))
         (type.group == 16 ? matmul_narrow_groups_of_16 : matmul_narrow_groups_of_32)(k_panel, weights);
