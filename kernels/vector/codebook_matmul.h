@@ -91,7 +91,12 @@ INLINE void codebook_matmul(struct type_traits type, const struct k_panel *k_pan
         for (int span = 0; span < CHUNK_SPANS; span++) {
             if (k_panel->tiling.tiles == 1)
                 prefetch_share(type, k_panel, row, span); // one tile is too brief for it
-            expand_span(type, k_panel->weights, row, span, to);
+            u32x quants[TILE_VECTORS][SPAN_QUADS];
+            FOR_VECTORS (vector)
+                decode_span(type, k_panel->weights + (row + vector * LANES) * WORD_BYTES, span,
+                            quants[vector]);
+            FOR_TILE (quad, SPAN_QUADS, vector)
+                to->quants[span * SPAN_QUADS + quad][vector] = quants[vector][quad];
         }
     }
     if (scales_in_integers(type))

@@ -58,14 +58,8 @@ INLINE void unpack_span(struct type_traits type, const uint8_t *weights, int row
                         tile_words *quants, struct unpacked_rows *to) {
     const uint8_t *block = block_of_span(type, weights, span);
     if (!has_super_blocks(type)) unpack_block_scales(type, block, row, span, to);
-    u32x decoded[TILE_VECTORS][SPAN_QUADS];
-    FOR_VECTORS (vector)
-        if (has_codebook(type))
-            decode_span(type, block + (row + vector * LANES) * WORD_BYTES, span, decoded[vector]);
     FOR_TILE (quad, SPAN_QUADS, vector)
-        quants[quad][vector] = has_codebook(type)
-                                   ? decoded[vector][quad]
-                                   : unpack_quants(type, weights, row + vector * LANES, span, quad, 0);
+        quants[quad][vector] = unpack_quants(type, weights, row + vector * LANES, span, quad, 0);
 }
 
 // XOR with the mask turns an activation x into -x - 1, not -x. So each sum starts from the total of the
@@ -87,6 +81,7 @@ INLINE void split_signs(const tile_words *quants, int span, struct unpacked_rows
 
 INLINE void expand_span(struct type_traits type, const uint8_t *weights, int row, int span,
                         struct unpacked_rows *to) {
+    if (has_codebook(type)) return; // codebook_matmul.h decodes those beforehand
     tile_words whole_bytes[SPAN_QUADS];
     unpack_span(type, weights, row, span, splits_signs(type) ? whole_bytes : to->quants + span * SPAN_QUADS,
                 to);
@@ -204,8 +199,7 @@ INLINE void gemm_tile(int tokens, struct type_traits type, const struct k_panel 
     for (int group = 0, groups = SPAN / type.group; group < k_panel->columns / type.group; group++) {
         if (group % groups == 0) {
             prefetch_span(tiles);
-            if (tiles->first == 0 && !has_codebook(type))
-                expand_span(type, k_panel->weights, row, group / groups, weights);
+            if (tiles->first == 0) expand_span(type, k_panel->weights, row, group / groups, weights);
         }
         add_group(tokens, type, weights, weights->quants + group * (type.group / QUAD), splits_signs(type),
                   group, chunks, sums);
