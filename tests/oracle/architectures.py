@@ -69,6 +69,8 @@ POOL_KEYS = {"attention.indexer.kpool": 4, "attention.layer_norm_epsilon": 1e-6,
 K3_KEYS = {"attn_res.block_size": 2, "activation.situ_beta": 4.0, "activation.situ_linear_beta": 25.0}
 # These take gates and values past the activation's limits, and the output back to the usual size.
 PAST_LIMITS = {"ffn_gate_exps": 7.0, "ffn_up_exps": 7.0, "ffn_down_exps": 0.02}
+# Every site then reads a good share of the embedding. Without it, llama.cpp's own quantised kernels miss the bounds.
+EVEN_CHECKPOINTS = {f"{site}_res_score": 0.4 for site in ("attn", "ffn", "output")}
 BLOCK_KEYS = {"attention.indexer.block_size": 4, "attention.indexer.local_blocks": 2}
 QWEN4_KEYS: dict[str, Any] = {"full_attention_interval": 2, "attention.compress_ratios": [0, 4, 0]}
 QWEN4_KEYS |= {"hyper_connection.count": 4, "hyper_connection.low_rank": 96, "embedding_length_per_layer_input": 64}
@@ -120,7 +122,8 @@ ARCHITECTURES = {
                          keys=HYPER_KEYS | POOL_KEYS | sigmoid_router(2.5)
                          | {"attention.indexer.types": [True, True, False]}),
     "kimi-k3": replace(deepseek("choice_bias", arch="kimi-k3", q_rank=256, shared=2, delta=Delta((0, 2), size=32)),
-                       keys=K3_KEYS | sigmoid_router(1.0) | {"expert_latent_length": 160}, gains=PAST_LIMITS),
+                       keys=K3_KEYS | sigmoid_router(1.0) | {"expert_latent_length": 160},
+                       gains=PAST_LIMITS | {"attn_q_b": 0.53} | EVEN_CHECKPOINTS),
     # The gains take gates and values past the clamp at 7, and the output back to the usual size.
     "gpt-oss": Model("gpt-oss", heads=8, experts=12, used=4, expert_width=288, extras=extras("biases", "sinks"),
                      keys=yarn(32.0) | {"attention.sliding_window": 24, "rope.freq_base": 150000.0},
