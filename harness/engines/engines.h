@@ -142,6 +142,10 @@ struct watch {
     double worked_at; // when the process that is observed last did anything
 };
 
+// With MOEBENCH_IGNORE_LOAD set, only stops count. It is for tests, whose speeds mean nothing and whose
+// machines are busy.
+bool load_is_ignored(void);
+
 // `root` is THIS_MACHINE, but in tests. `team` does the work, or is NULL where another process will.
 struct watch watch_start(const char *root, const struct topology *topology, const struct placement *placement,
                          struct team *team);

@@ -192,7 +192,7 @@ static bool time_watched(struct measurement *measurement, struct sample *sample)
                       : time_tokens(measurement, at->point.tokens, &sample->seconds);
     bool faulted = (double)(minor_faults() - faults) > HARMLESS_FAULTS + noted_pages(&measurement->cell);
     if (measurement->counters) counters_stop(measurement->counters, at->team);
-    sample->disturbances |= watch_stop(&watch) | faulted << FLAG_PAGE_FAULTS;
+    sample->disturbances |= watch_stop(&watch) | (faulted && !load_is_ignored()) << FLAG_PAGE_FAULTS;
     return finite;
 }
 

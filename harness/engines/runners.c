@@ -44,9 +44,6 @@ static bool add_runner(struct runners *runners, struct runner runner, struct err
     if (!runner.model_name) return LIST_ADD(*runners, runner);
     runner.model = runner_open_model(&runner, runner.workload->layers, error);
     if (!runner.model) return false;
-    int trained = runner.model->hparams.trained_context;
-    if (int_list_max(runner.workload->lists.depths) > trained && !runner.model->rough.reason)
-        fprintf(stderr, "Note: %s was trained on contexts of up to %d tokens\n", runner.model->name, trained);
     runner.contender.model = model_facts_of(runner.model);
     runner.contender.model.shape_hash = shape_hash(runner.model->gguf);
     runner.contender.model.fits_in_memory = known(true);

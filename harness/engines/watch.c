@@ -93,6 +93,8 @@ bool watch_observe(void *state, pid_t child, size_t printed, struct error *error
            FAIL(error, STATUS_FAILED, "it hung: it used no CPU and printed nothing for %g s", HUNG_SECONDS);
 }
 
+bool load_is_ignored(void) { return getenv("MOEBENCH_IGNORE_LOAD"); }
+
 static unsigned disturbances(const struct watch *watch, const struct reading *from,
                              const struct reading *to) {
     double seconds = to->at - from->at, stolen = 0;
@@ -105,7 +107,8 @@ static unsigned disturbances(const struct watch *watch, const struct reading *fr
     double harmless = (HARMLESS_SHARE + HARMLESS_SHARE_PER_CPU * watch->cpu_count) * seconds;
     unsigned stopped = (to->stops > from->stops) << FLAG_STOPPED;
     bool is_starved = to->own.child_queued_seconds - from->own.child_queued_seconds > LEAST_STARVED_SECONDS;
-    if (!watch->team && child_seconds < LEAST_OWN_SECONDS && !is_starved) return stopped;
+    if (load_is_ignored() || (!watch->team && child_seconds < LEAST_OWN_SECONDS && !is_starved))
+        return stopped;
     return stopped | (fmax(others, queued) > harmless) << FLAG_CONTENDED |
            (stolen > HARMLESS_SHARE * seconds) << FLAG_STOLEN |
            (to->throttled_periods > from->throttled_periods) << FLAG_THROTTLED |

@@ -107,6 +107,11 @@ static void drop_finished_points(struct live_run *run, struct cells *cells) {
 }
 
 static void announce(const struct live_run *run, struct settings settings) {
+    FOR_EACH (runner, run->runners)
+        if (runner->model && !runner->model->rough.reason &&
+            int_list_max(run->workload->lists.depths) > runner->model->hparams.trained_context)
+            text_print(stderr, "Note: %s was trained on contexts of up to %d tokens", runner->model->name,
+                       runner->model->hparams.trained_context);
     FOR_EACH (setting, settings)
         if (*setting->problem) text_print(stderr, "Warning (%s): %s", setting->name, setting->problem);
     FOR_EACH (runner, run->runners)

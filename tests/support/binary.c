@@ -25,7 +25,9 @@ pid_t start_moebench(const char *const *arguments) {
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, scratch_path(".out"), flags, 0600);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, scratch_path(".err"), flags, 0600);
     pid_t child = 0;
+    setenv("MOEBENCH_IGNORE_LOAD", "1", 1);
     int failure = posix_spawn(&child, argv[0], &actions, NULL, (char *const *)argv, environ);
+    unsetenv("MOEBENCH_IGNORE_LOAD");
     posix_spawn_file_actions_destroy(&actions);
     if (failure) fail_msg("cannot run %s: %s", argv[0], strerror(failure));
     return child;
