@@ -31,7 +31,7 @@ static char *volatile interruption_note;
 static void tidy_and_die(int number) {
     if (unfinished) unlink(unfinished);
     const char *note = interruption_note;
-    if (note && write(STDERR_FILENO, note, strlen(note)) < 0) errno = 0;
+    if (note) (void)!write(STDERR_FILENO, note, strlen(note)); // nothing can be done if it fails
     signal(number, SIG_DFL);
     raise(number);
 }

@@ -139,7 +139,8 @@ static char **environment_with(const char *setting) {
     return environment;
 }
 
-static void become(const struct process *process, char **environment, const int *streams, int report) {
+_Noreturn static void become(const struct process *process, char **environment, const int *streams,
+                             int report) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (process->leads_group) setpgid(0, 0);
     for (int stream = 0; stream < STREAM_COUNT; stream++) dup2(streams[stream], stream);
@@ -159,13 +160,18 @@ int process_wait(pid_t child) {
     return status;
 }
 
+// fork would write-protect the weights, and every page written afterwards would fault in a timed region.
+static pid_t spawn(const struct process *process, char **environment, const int *streams, int report) {
+    pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    if (child == 0) become(process, environment, streams, report); // NOLINT(clang-analyzer-unix.Vfork)
+    return child;
+}
+
 pid_t process_start(struct process process, const int streams[3], struct error *error) {
     int report[2] = {-1, -1}, failure = 0; // the child writes its errno there, or closes it by starting
     char **environment = environment_with(process.setting);
     bool is_ready = streams[0] >= 0 && streams[1] >= 0 && streams[2] >= 0 && pipe2(report, O_CLOEXEC) == 0;
-    // fork would write-protect the weights, and every page written afterwards would fault in a timed region.
-    pid_t child = is_ready ? vfork() : -1; // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-    if (child == 0) become(&process, environment, streams, report[1]); // NOLINT(clang-analyzer-unix.Vfork)
+    pid_t child = is_ready ? spawn(&process, environment, streams, report[1]) : -1;
     if (child < 0) failure = errno;
     close(report[1]);
     if (child > 0 && read(report[0], &failure, sizeof failure) <= 0) failure = 0;

@@ -5,8 +5,10 @@
 
 #include "common/files.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FOR_FIELDS(item, schema)                                                                             \
     for (const struct field *item = (schema)->fields; (item) < (schema)->fields + (schema)->count; (item)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct __attribute__((may_alias)) byte_list {
     LIST_OF(char);
@@ -428,8 +430,10 @@ static void add_differences(struct facts *found, const char *path, const struct 
                                 written_text(field, right)};
             if (strcmp(fact.text, fact.other) != 0) LIST_ADD(*found, fact);
         } else if (field->type == AS_STRUCT && field->shape <= HOLDS_POINTER) {
-            if (field->shape == HOLDS_POINTER)
-                left = *(const char *const *)left, right = *(const char *const *)right;
+            if (field->shape == HOLDS_POINTER) {
+                memcpy(&left, left, sizeof left);
+                memcpy(&right, right, sizeof right);
+            }
             const char *inner = field->traits & FLATTEN ? path : kept_text("%s%s.", path, field_key(field));
             if (left && right) add_differences(found, inner, field->schema, left, right, traits);
         }
