@@ -250,8 +250,10 @@ static enum tensor_type fallback_type(enum tensor_type wanted) {
 
 enum tensor_type recipe_type(const struct quant_recipe *recipe, const struct hparams *hparams, int layers,
                              enum role role, int layer) {
-    if (!role_is_matrix(role) || role == ROLE_ROUTER || role == ROLE_MIXER_MIX || role == ROLE_FFN_MIX ||
-        role == ROLE_INDEX_WEIGHTS)
+    // Hyper-connections mix through 24 rows. Gated streams have full matrices, which are quantised.
+    bool is_small_mix =
+        (role == ROLE_MIXER_MIX || role == ROLE_FFN_MIX) && hparams->architecture->residual != RESIDUAL_GATED;
+    if (!role_is_matrix(role) || role == ROLE_ROUTER || role == ROLE_INDEX_WEIGHTS || is_small_mix)
         return TYPE_F32;
     enum tensor_type type = wanted_type(recipe, hparams, layers, role, layer);
     int columns = role_extent(hparams, role, layer).columns;
