@@ -48,6 +48,10 @@ static bool add_published_run(struct fit_inputs *inputs, const struct published_
     if (!is_usable(run, reason) || !published_hardware(run, inputs->cpus, hardware, reason) ||
         !published_query(run, PHASE_DECODE, &query, reason) || !published_model(run, &sized, reason))
         return false;
+    if (has_unfitted_layers(&sized)) {
+        sized_model_close(&sized);
+        return FAIL(reason, STATUS_BAD_INPUT, "the fit has no term for recurrent layers or sparse attention");
+    }
     seen.group = hardware->cpu->name;
     for (int phase = 0; phase < PHASE_COUNT; phase++) {
         seen.tok_s = run->tok_s[phase];

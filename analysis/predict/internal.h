@@ -39,9 +39,13 @@ struct query_work {
     double attention_rows; // queries that share one read of the KV cache
     double activations;    // values that the tokens carry into and out of matrices
     bool is_rough;         // of a stand-in
+    bool has_unfitted_layers;
     int matmul_count;
     struct matmul_work matmuls[MAX_MATMULS];
 };
+
+// No parameter is fitted to recurrent layers or to sparse attention.
+bool has_unfitted_layers(const struct sized_model *sized);
 
 // The query has its defaults.
 struct query_work query_work(const struct sized_model *sized, struct query query);

@@ -80,6 +80,7 @@ static double deepest_reached(const struct fitted_range *range) {
 static const char *work_extrapolation(const struct fitted_range *range, const struct scenario *scenario) {
     struct point point = scenario->query.point;
     if (scenario->work->is_rough) return "the model is known only roughly";
+    if (scenario->work->has_unfitted_layers) return "no fitted run had recurrent layers or sparse attention";
     if (point.parallel > range->sequences[is_routed(scenario)])
         return point.parallel > 1 ? "a larger batch than any fitted run of this engine on such a model"
                                   : "no fitted run of this engine had such a model";

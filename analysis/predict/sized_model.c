@@ -60,6 +60,10 @@ struct model_facts sized_model_facts(const struct sized_model *sized) {
     return facts;
 }
 
+bool has_unfitted_layers(const struct sized_model *sized) {
+    return has_recurrent_state(&sized->model->hparams) || has_indexer(&sized->model->hparams);
+}
+
 struct query_work query_work(const struct sized_model *sized, struct query query) {
     const struct hparams *hparams = &sized->model->hparams;
     struct work_breakdown parts = point_work(query.point, sized->model, query.batch);
@@ -75,6 +79,7 @@ struct query_work query_work(const struct sized_model *sized, struct query query
         .attention_rows = query.point.tokens / passes * largest_gqa_group(hparams),
         .activations = parts.activations,
         .is_rough = sized->model->rough.reason,
+        .has_unfitted_layers = has_unfitted_layers(sized),
     };
     for (int type = 0; type < TYPE_COUNT; type++)
         for (int is_routed = 0; is_routed < 2; is_routed++)

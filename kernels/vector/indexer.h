@@ -35,6 +35,7 @@ INLINE void score_rows(const struct attention *attention, const struct indexer *
     query_tile_scores(attention, row, (int)round_up(count, ATTENTION_STEP), dots, ahead);
     for (int lane = 0; lane < MIN(TILE_QUERIES, job->tokens * job->heads - row); lane++) {
         float *scores = job->scores + (row + lane) * job->score_stride + position;
+        // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the count above was rounded up
         for (int item = 0; item < count; item++) scores[item] = dots[item][lane / LANES][lane % LANES];
     }
 }
