@@ -76,8 +76,10 @@ $(BUILD)/%.o: %.c $$(shell sed -n 's/^EMBED_FILE.*"\(.*\)".*/\1/p' $$*.c 2>/dev/
 lint: $(TIDIED)
 	clang-format --dry-run --Werror $(C_FILES)
 
+# The analyser explores a tenth of its usual paths through each function, which keeps CI within its half hour.
 $(TIDIED): tidy/%:
-	@clang-tidy --quiet $* -- $(LANGUAGE) $(call isa_flags,$*) -fno-caret-diagnostics
+	@clang-tidy --quiet $* -- $(LANGUAGE) $(call isa_flags,$*) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=22500
 
 format:
 	clang-format -i $(C_FILES)
