@@ -8,6 +8,10 @@
 
 // ---- Claims as they were stated
 
+// The rows that an engine read of a model with an indexer.
+enum claimed_attention { ATTENTION_UNSTATED, ATTENTION_SPARSE, ATTENTION_DENSE, CLAIMED_ATTENTION_COUNT };
+extern const char *const claimed_attention_names[CLAIMED_ATTENTION_COUNT];
+
 enum offload {
     OFFLOAD_NONE,
     OFFLOAD_ALL_BUT_EXPERTS, // the routed experts stay on the CPU
@@ -50,6 +54,7 @@ struct claim {
     double ttft_ms, tpot_ms, channels, context_allocated, experts_used;
     double tokens_per_pass; // that speculation yields a sequence: 1 without it, NAN where it is not stated
     bool is_batched;        // of several sequences, however many
+    enum claimed_attention attention;
 
     // Of a statement.
     enum stated_quantity quantity;
@@ -263,6 +268,7 @@ enum run_difference {
     DIFFERS_IN_FOLDING = 1 << 16,
     DIFFERS_IN_UNSEEN_SETTINGS = 1 << 17, // a server's
     DIFFERS_IN_UNSEEN_MACHINE = 1 << 18,
+    DIFFERS_IN_ATTENTION = 1 << 19,
 };
 
 struct run_finding {

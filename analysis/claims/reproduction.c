@@ -53,6 +53,7 @@ static unsigned run_differences(const struct claim *claim, const struct run_find
     if (claim->tokens_per_pass != 1 && point.phase == PHASE_DECODE) differences |= DIFFERS_IN_SPECULATION;
     if (claim->offload != OFFLOAD_NONE) differences |= DIFFERS_IN_GPU;
     if (!isnan(claim->experts_used)) differences |= DIFFERS_IN_EXPERTS;
+    if (claim->attention == ATTENTION_DENSE) differences |= DIFFERS_IN_ATTENTION;
     if (*claim->run.kv && strcasecmp(claim->run.kv, cell->key.kv) != 0) differences |= DIFFERS_IN_KV;
     if (point.threads && cell->key.threads != point.threads) differences |= DIFFERS_IN_THREADS;
     if (isnan(claim->run.depth) && !isnan(claim->context_allocated)) differences |= DIFFERS_IN_UNSTATED_DEPTH;

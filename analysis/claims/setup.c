@@ -7,6 +7,7 @@ enum { MOST_OPEN_MODELS = 256 };
 struct opened_model {
     const char *model, *quant;
     double file_bytes, experts_used; // -1 where they are not stated
+    enum claimed_attention attention;
     struct sized_model sized;
 };
 
@@ -85,17 +86,22 @@ const struct sized_model *claim_model(const struct claim *claim, struct claim_lo
     struct published_run run = claim->run;
     if (quant) run.quant = quant;
     struct opened_model wanted = {run.model, run.quant, fmax(run.file_bytes, -1),
-                                  .experts_used = fmax(claim->experts_used, -1)};
+                                  .experts_used = fmax(claim->experts_used, -1),
+                                  .attention = claim->attention};
     FOR_EACH (entry, lookup->models) {
         const struct opened_model *opened = *entry;
         if (text_equals(opened->model, wanted.model) && text_equals(opened->quant, wanted.quant) &&
-            opened->file_bytes == wanted.file_bytes && opened->experts_used == wanted.experts_used)
+            opened->file_bytes == wanted.file_bytes && opened->experts_used == wanted.experts_used &&
+            opened->attention == wanted.attention)
             return &opened->sized;
     }
     if (!open_model(run, &wanted.sized, error) || !use_experts(&wanted.sized, claim->experts_used, error)) {
         sized_model_close(&wanted.sized);
         return NULL;
     }
+    struct hparams *hparams = &wanted.sized.model->hparams;
+    for (int layer = 0; claim->attention == ATTENTION_DENSE && layer < hparams->layers; layer++)
+        hparams->specs[layer].selection.top_k = 0;
     struct opened_model *opened = KEEP(wanted);
     LIST_ADD(lookup->models, opened);
     return &opened->sized;

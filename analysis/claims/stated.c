@@ -7,6 +7,8 @@
 EMBED_FILE(claimed_speeds, "results/data/claimed_speeds.csv");
 EMBED_FILE(claimed_statements, "results/data/claimed_statements.csv");
 
+const char *const claimed_attention_names[CLAIMED_ATTENTION_COUNT] = {NULL, "sparse", "dense"};
+
 static bool is_denial(const char *text) {
     static const char *const denials[] = {"",    "no", "n",   "none",     "false",
                                           "off", "0",  "cpu", "cpu-only", "cpu only"};
@@ -116,6 +118,7 @@ SCHEMA_AS(claim, claim, (.settle = settle_row),
     FIELD(claim, tokens_per_pass, KEEPS_ZERO, .aliases = "accept_length"),
     FIELD(claim, gpu_offload, OPTIONAL, .aliases = "gpu|offload|ngl|gpu_layers|n_gpu_layers"),
     FIELD(claim, experts_used, OPTIONAL, .unit = UNIT_COUNT, .aliases = "experts|active_experts"),
+    FIELD_ENUM(claim, attention, claimed_attention_names, OPTIONAL),
     FIELD_ENUM(claim, quantity, stated_quantity_names, OPTIONAL),
     FIELD(claim, relation_text, OPTIONAL, .key = "relation"),
     FIELD(claim, value, OPTIONAL),

@@ -40,6 +40,7 @@ static struct text_list assumptions_of(const struct claim *claim, const struct h
     LIST_ADD(said, offloads[claim->offload]);
     LIST_ADD(said, isnan(claim->experts_used) ? "as many experts as the model specifies"
                                               : kept_text("%g experts for a token", claim->experts_used));
+    if (claim->attention == ATTENTION_DENSE) LIST_ADD(said, "dense attention, without the model's indexer");
     LIST_ADD(said, !claim->is_batched     ? "one stream"
                    : claim->is_per_stream ? "decode speed per stream"
                                           : "decode speed in total over the streams");
@@ -202,6 +203,7 @@ static struct text_list differences_of(const struct claim *claim, const struct r
     SAY_IF(all & DIFFERS_IN_SPECULATION, &said, "no speculative decoding");
     SAY_IF(all & DIFFERS_IN_GPU, &said, "no GPU");
     SAY_IF(all & DIFFERS_IN_EXPERTS, &said, "the model's own number of experts");
+    SAY_IF(all & DIFFERS_IN_ATTENTION, &said, "attention that is not known to have been dense");
     SAY_IF(all & DIFFERS_IN_KV, &said, "a KV cache of %s, not %.20s", cell->key.kv, run->kv);
     SAY_IF(all & DIFFERS_IN_THREADS, &said, "%d threads, not %d", cell->key.threads,
            found->claimed.query.point.threads);

@@ -117,6 +117,17 @@ static void what_a_claim_states_moves_its_ceiling(void **state) {
                    "underspecified");
 }
 
+// 78 layers keep 576 halves for each position, and the indexer selects 2048 positions.
+static void dense_attention_reads_the_whole_context(void **state) {
+    (void)state;
+#define GLM "--cpu", "epyc-9175f", "-m", "glm-5.2:q4_k_m", "--decode", "5", "--kv", "f16"
+#define BYTES_READ(...) (614.4e9 / ceiling_of(JUDGED(GLM, __VA_ARGS__)))
+    double shallow = BYTES_READ("-d", "1k"), context = 78.0 * 576 * 2 * 31 * 1024;
+    assert_near(BYTES_READ("-d", "1k", "--attention", "dense"), shallow, 1e-6);
+    assert_near(BYTES_READ("-d", "32k", "--attention", "dense") - shallow, context, 0.01);
+    assert_true(BYTES_READ("-d", "32k") - shallow < context / 10);
+}
+
 static void what_is_missing_is_named_with_its_range(void **state) {
     (void)state;
     const json_t *claim = JUDGED("--cpu", "epyc-9175f", "-m", "DeepSeek-R1", "--decode", "10");
@@ -199,6 +210,7 @@ int main(void) {
         cmocka_unit_test(statements_are_computed),
         cmocka_unit_test(a_speed_is_impossible_from_its_ceiling_up),
         cmocka_unit_test(what_a_claim_states_moves_its_ceiling),
+        cmocka_unit_test(dense_attention_reads_the_whole_context),
         cmocka_unit_test(what_is_missing_is_named_with_its_range),
         cmocka_unit_test(a_saved_file_reads_like_a_clean_one),
         cmocka_unit_test(bad_input_names_its_cause),
