@@ -1,6 +1,7 @@
 // The speed that a machine's own records show for a piece of work.
 #include "analysis/evidence/evidence.h"
 
+#include "analysis/names/names.h"
 #include "analysis/predict/predict.h"
 
 enum { NEAR_TOKENS = 256 };
@@ -58,9 +59,23 @@ bool ran_slower_isa(const struct record *record, const struct contender *contend
 // The context that a cell's mean token sees.
 static double mean_depth(struct phase_speed speed) { return speed.key.depth + speed.key.tokens / 2.0; }
 
-// The time of a token grows linearly with the depth.
-static struct estimate interpolate(struct phase_speed below, struct phase_speed above, double depth) {
-    double weight = (depth - mean_depth(below)) / (mean_depth(above) - mean_depth(below));
+// What a token's time grows with. That is the depth, but for sparse attention it is the bytes of decode or
+// the operations of prefill.
+static double cost_at(const struct model *model, enum phase phase, double depth) {
+    if (!model || !has_indexer(&model->hparams)) return depth;
+    struct operator_work attention =
+        model_work(model, (struct pass_size){1, 1, (int64_t)depth, KV_F16}).operators[OPERATOR_ATTENTION];
+    return phase == PHASE_DECODE ? attention.bytes : work_operations(attention);
+}
+
+static struct estimate interpolate(struct phase_speed below, struct phase_speed above, double depth,
+                                   struct speed_question question) {
+    struct model *model =
+        model_open(kept_text("%s:q8_0", model_id_in_catalogue(question.model).base), 0, &(struct error){0});
+    double least = cost_at(model, question.phase, mean_depth(below)),
+           most = cost_at(model, question.phase, mean_depth(above)),
+           weight = (cost_at(model, question.phase, depth) - least) / (most - least);
+    model_close(model);
     struct estimate speed =
         estimate_inverse(estimate_sum(estimate_scaled(estimate_inverse(below.tok_s), 1 - weight),
                                       estimate_scaled(estimate_inverse(above.tok_s), weight)));
@@ -96,7 +111,8 @@ static struct found_speed speed_at_depth(const struct record *record, struct cel
     if (!below.cell || !above.cell) return (struct found_speed){.tok_s = UNKNOWN_ESTIMATE};
     enum objection doubt = doubt_about(record, nearest, question);
     if (!doubt) doubt = doubt_about(record, is_below ? above : below, question);
-    return (struct found_speed){interpolate(below, above, depth), record, nearest.cell, .doubt = doubt};
+    return (struct found_speed){interpolate(below, above, depth, question), record, nearest.cell,
+                                .doubt = doubt};
 }
 
 static bool same_settings(struct engine_settings one, struct engine_settings other) {

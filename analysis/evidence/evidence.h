@@ -101,9 +101,9 @@ struct series {
     enum vendor vendor;
     const struct contender *contender; // of its first record
     enum source source;
-    const char *variant;      // what else sets it apart, such as its instruction set or an engine's flags
-    const char *kv, *routing; // "" where they are the usual ones
-    int batch;                // 0 for the usual one
+    const char *variant; // what else sets it apart, such as its instruction set or an engine's flags
+    const char *kv, *routing, *selection; // "" where they are the usual ones
+    int batch;                            // 0 for the usual one
     bool is_folded;
     struct text_list commands;
     struct cell_list cells; // a newer cell replaces an older one at its place

@@ -14,8 +14,9 @@ static bool share(const struct series *one, const struct series *other, enum ser
     if (trait == SAME_VENDOR) return one->vendor == other->vendor;
     if (trait == SAME_ENGINE) return text_equals(one->contender->engine.name, other->contender->engine.name);
     return same_model(one->contender->model.id, other->contender->model.id) &&
-           (trait == SAME_MODEL || (text_equals(one->kv, other->kv) &&
-                                    text_equals(one->routing, other->routing) && one->batch == other->batch));
+           (trait == SAME_MODEL ||
+            (text_equals(one->kv, other->kv) && text_equals(one->routing, other->routing) &&
+             text_equals(one->selection, other->selection) && one->batch == other->batch));
 }
 
 // The series that the cell belongs to, moved to the front.
@@ -29,6 +30,7 @@ static struct series *series_for(struct series_list *all, const struct record *r
                             .variant = variant_of(record, cell_contender(record, cell)),
                             .kv = text_equals(cell->key.kv, "f16") ? "" : cell->key.kv,
                             .routing = is_routed ? workload->routing : "",
+                            .selection = text_is_empty(workload->selection) ? "" : workload->selection,
                             .batch = workload->batch == DEFAULT_BATCH ? 0 : workload->batch};
     int at = 0;
     for (; at < all->count; at++) {

@@ -56,7 +56,7 @@ static void add_survey(struct gathered_node *node, const struct record *record, 
 static void add_cell(struct gathered_node *node, const struct record *record, const struct cell *cell) {
     if (!cell_is_ok(cell) || cell->tok_s.source != SOURCE_MEASURED) return;
     const struct contender *contender = cell_contender(record, cell);
-    const char *routing = record->sweep.workload.routing;
+    const char *routing = record->sweep.workload.routing, *selection = record->sweep.workload.selection;
     struct text_list title = {0};
     text_list_add(&title, "%s %s %d", contender->model.name, phase_names[cell->key.phase], cell->key.tokens);
     bool is_of_requests = cell->key.phase == PHASE_REQUESTS;
@@ -70,6 +70,7 @@ static void add_cell(struct gathered_node *node, const struct record *record, co
     if (cell->key.smt.is_true) LIST_ADD(title, "SMT");
     if (!text_equals(cell->key.kv, "f16")) text_list_add(&title, "KV %s", cell->key.kv);
     if (!text_equals(routing, "model")) text_list_add(&title, "routing %s", routing);
+    if (!text_is_empty(selection)) text_list_add(&title, "selection %s", selection);
     if (!text_equals(contender->label, OUR_ENGINE)) LIST_ADD(title, contender->label);
     // At a set rate, every node that keeps up has the same total.
     if (is_of_requests) LIST_ADD(title, cell->key.rate ? "each user" : "total");

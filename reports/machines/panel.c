@@ -32,8 +32,9 @@ bool panel_is_headroom(const struct panel *panel, struct series_list engine) {
 }
 
 const char *workload_text(const struct series *series) {
-    return kept_text("%s%s%s%s%s%s", series->contender->model.name, *series->kv ? ", KV " : "", series->kv,
-                     *series->routing ? ", routing " : "", series->routing,
+    return kept_text("%s%s%s%s%s%s%s%s", series->contender->model.name, *series->kv ? ", KV " : "",
+                     series->kv, *series->routing ? ", routing " : "", series->routing,
+                     *series->selection ? ", selection " : "", series->selection,
                      series->batch ? kept_text(", batch %d", series->batch) : "");
 }
 

@@ -12,7 +12,7 @@
     EACH(OTHER_CORES, "other_cores", "it is of another number of cores than the quote's") \
     EACH(OTHER_MEMORY, "other_memory", "it is of other memory channels or another memory speed than the quote's") \
     EACH(CUT_SHORT, "cut_short", "the model was cut short") \
-    EACH(SKEWED_ROUTING, "skewed_routing", "the routing was skewed on purpose") \
+    EACH(SKEWED_ROUTING, "skewed_routing", "the routing or the selection was skewed on purpose") \
     EACH(SLOW_BUILD, "slow_build", "the engine was built without instructions that this CPU has") \
     EACH(OTHER_PROMPT, "other_prompt", "prefill was measured with another prompt length") \
     EACH(WITH_PROMPTS, "with_prompts", "the answers' time includes the prompts'; with 1 among --users, a run tells them apart") \

@@ -141,6 +141,23 @@ static void evidence_is_interpolated_but_never_stretched(void **state) {
     assert_int_equal(evidence_find(records, question).doubt, OBJECTION_CUT_SHORT);
 }
 
+// Of the 889 MB that a token's attention reads at 128k, it reads all 78 layers' rows of 576 halves by 2k.
+static void sparse_attention_is_interpolated_by_its_work(void **state) {
+    (void)state;
+    struct record *record = record_new(RECORD_RUN);
+    struct contender contender = BLANK(contender);
+    contender.model.id = model_id_parse("GLM-5.2-Q4_K_M.gguf");
+    contender.engine.name = "moebench";
+    LIST_ADD(record->sweep.contenders, contender);
+    add_decode(record, 8, 0, 100);
+    add_decode(record, 8, 131072, 20);
+    struct speed_question question = {contender.model.id, "moebench",    "f16",
+                                      PHASE_DECODE,       .depth = 2000, .sequences = 1};
+    double share = 78 * 576 * 2 * 2000 / 889e6;
+    assert_near(evidence_find((struct records){1, .values = &record}, question).tok_s.median,
+                1 / ((1 - share) / 100 + share / 20), 0.01);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(costs_match_the_sums_done_by_hand),
@@ -148,6 +165,7 @@ int main(void) {
         cmocka_unit_test(what_is_unknown_or_modelled_stays_so),
         cmocka_unit_test(a_winner_is_clear_of_the_others_and_sure_of_the_targets),
         cmocka_unit_test(evidence_is_interpolated_but_never_stretched),
+        cmocka_unit_test(sparse_attention_is_interpolated_by_its_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
