@@ -44,14 +44,14 @@ static struct fleet_figure compare_figure(const char *cpu, struct node_list hold
                                   exp(sign * range.worst),
                                   .best = exp(sign * range.best)};
     double worst_kept = range.best;
-    for (int index = 0; index < holders.count; index++) {
-        struct gathered_node *node = holders.values[index];
+    FOR_EACH (holder, holders) {
+        struct gathered_node *node = *holder;
         const struct node_measure *measure = LIST_NAMED(node->measures, first.title);
         LIST_ADD(figure.values, {node->of.name, measure->value});
         node->compared++;
         node->speeds += first.unit == IN_TOK_S;
         // A sweep has dozens of cells, so a speed is given the benefit of its interval.
-        double own = merits.values[index], at_best = fmax(own, sign * log(measure->high));
+        double own = sign * log(measure->value), at_best = fmax(own, sign * log(measure->high));
         if (own >= range.typical - range.allowance || at_best >= range.typical - range.tolerance)
             worst_kept = fmin(worst_kept, fmin(at_best, own + 2 * range.tolerance));
         else

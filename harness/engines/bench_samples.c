@@ -220,7 +220,7 @@ bool llama_bench_time(struct llama_bench *bench, struct bench_file *file, struct
     const struct bench_row *row = index < run.rows.count ? &run.rows.values[index] : NULL;
     if (row && !check_row(row, index, bench, point, error)) return false;
     double speed = row ? row_speed(row, tool, point) : NAN;
-    if (!(speed > 0)) return FAIL(error, STATUS_FAILED, "it printed no speed for the cell");
+    if (!row || !(speed > 0)) return FAIL(error, STATUS_FAILED, "it printed no speed for the cell");
     if (tool == TOOL_BENCH) note_backend(row, measurement->runner);
     measurement->cell.engine_commit = row->build_commit;
     *sample =

@@ -67,7 +67,7 @@ struct http *http_open(const char *url, const char *key, struct error *error) {
         return NULL;
     }
     const char *path = url_part(http->url, CURLUPART_PATH, 0), *host = url_part(http->url, CURLUPART_HOST, 0);
-    http->path = kept_text("%.*s", (int)strlen(path) - (path[strlen(path) - 1] == '/'), path);
+    http->path = kept_text("%.*s", (int)strlen(path) - (text_match(path, "/$") != NULL), path);
     http->host = *host == '[' ? kept_text("%.*s", (int)strlen(host) - 2, host + 1) : host;
     http->port = (int)strtol(url_part(http->url, CURLUPART_PORT, CURLU_DEFAULT_PORT), NULL, 10);
     list_secrets(http, key);

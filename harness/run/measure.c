@@ -146,6 +146,7 @@ static void take_round(struct measurements all, struct rounds *rounds) {
 }
 
 static void run_rounds(struct measurements all, struct progress *progress) {
+    if (!all.values) return;
     struct rounds rounds = {0};
     while (needs_round(all, rounds)) {
         take_round(all, &rounds);

@@ -19,7 +19,7 @@
 
 #define INDEXED                                                                                              \
     LATENT_SIZES                                                                                             \
-        ", 'model_type': 'glm_moe_dsa', 'q_lora_rank': 64, 'index_n_heads': 2, 'index_head_dim': 32, 'index_topk': 40"
+    ", 'model_type': 'glm_moe_dsa', 'q_lora_rank': 64, 'index_n_heads': 2, 'index_head_dim': 32, 'index_topk': 40"
 #define KDA                                                                                                  \
     LATENT_SIZES ", 'attn_res_block_size': 4, 'activation_situ_beta': 4, 'activation_situ_linear_beta': 25"
 #define KIMI_K3(fields)                                                                                      \

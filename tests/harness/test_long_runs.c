@@ -85,7 +85,8 @@ static void an_interrupted_write_leaves_nothing_and_a_finished_one_stays_private
 static void two_runs_in_one_folder_never_share_a_record(void **state) {
     (void)state;
     struct recorder first, second, resumed;
-    assert_true(begin(&first, "shared", false) && begin(&second, "shared", false));
+    assert_true(begin(&first, "shared", false));
+    assert_true(begin(&second, "shared", false));
     assert_true(recorder_save(&first, &error) && recorder_save(&second, &error) &&
                 recorder_save(&second, &error));
     assert_string_not_equal(first.record->path, second.record->path);

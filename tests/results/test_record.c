@@ -39,7 +39,10 @@ static void released_records_open_whole(void **state) {
     for (size_t index = 0; index < files.gl_pathc; index++) {
         struct error error;
         const struct record *record = record_load(files.gl_pathv[index], &error);
-        if (!record) fail_msg("%s", error.message);
+        if (!record) {
+            fail_msg("%s", error.message);
+            return;
+        }
         kinds |= 1 << record->kind;
         struct text_stream text;
         record_print(record, text_stream_open(&text));

@@ -49,8 +49,8 @@ const char *scratch_text(const char *name, const char *text);
 // The whole file, NUL-terminated. `size` may be NULL.
 const char *file_contents(const char *path, size_t *size);
 
-// The binary's JSON as a user's program reads it. A `path` is keys joined by dots: "tok_s.median". A field that
-// is missing or of another type is NULL, "" or NAN.
+// The binary's JSON as a user's program reads it. A `path` is keys joined by dots: "tok_s.median". A field
+// that is missing or of another type is NULL, "" or NAN.
 json_t *field_at(const json_t *object, const char *path);
 const char *field_text(const json_t *object, const char *path);
 double field_number(const json_t *object, const char *path);
