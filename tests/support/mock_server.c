@@ -156,11 +156,27 @@ static void answer_get(FILE *out, const char *head) {
         write_whole(out, "404 Not Found", "");
 }
 
+// By the kernel's stamp on its first byte, so that the mock's delay in accepting it is not the client's
+// error.
+static double request_arrival(int socket) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct timespec))];
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    if (recvmsg(socket, &message, MSG_PEEK) < 1 || !CMSG_FIRSTHDR(&message)) return clock_seconds();
+    struct timespec stamp, now;
+    memcpy(&stamp, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof stamp);
+    clock_gettime(CLOCK_REALTIME, &now);
+    return clock_seconds() - (double)(now.tv_sec - stamp.tv_sec) -
+           1e-9 * (double)(now.tv_nsec - stamp.tv_nsec);
+}
+
 static bool answer_request(FILE *in, FILE *out) {
+    double start = request_arrival(fileno(in));
     char head[HEAD_BYTES] = "";
     for (size_t size = 0; !strstr(head, "\r\n\r\n"); size = strlen(head))
         if (size + 1 == sizeof head || !fgets(head + size, (int)(sizeof head - size), in)) return false;
-    double start = clock_seconds();
     served.log->redirected += strstr(head, " /elsewhere") != NULL;
     served.log->keyed += strstr(head, "Authorization: ") != NULL;
     const char *length = strstr(head, "Content-Length:");
@@ -187,6 +203,7 @@ struct mock mock_start(struct mock mock) {
     struct sockaddr_in address = {AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     assert_int_equal(bind(listener, (struct sockaddr *)&address, sizeof address), 0);
+    setsockopt(listener, SOL_SOCKET, SO_TIMESTAMPNS, &(int){1}, sizeof(int));
     assert_int_equal(listen(listener, BACKLOG), 0);
     getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address});
     mock.url = kept_text("http://127.0.0.1:%d", ntohs(address.sin_port));
