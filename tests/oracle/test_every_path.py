@@ -38,11 +38,11 @@ def test_sequences_and_a_reused_prefix(oracle, tiny, name, way):
     file.judge(np.vstack(ours), np.vstack(theirs))
 
 
+@pytest.mark.parametrize("isa", ISAS[1:])
 @pytest.mark.parametrize("name", DENSE)
-def test_long_context(oracle, tiny, name):
+def test_long_context(oracle, tiny, name, isa):
     file = tiny(name, "f16", all_used=True)
     theirs = oracle.logits(file.path, LONG_TOKENS)
-    for isa in ISAS[1:]:
-        ours = file.logits(LONG_TOKENS, "--isa", isa, "-ub", 333, "-t", 2)
-        file.judge(ours, theirs)
-        file.judge(ours[-256:], theirs[-256:])
+    ours = file.logits(LONG_TOKENS, "--isa", isa, "-ub", 333, "-t", 2)
+    file.judge(ours, theirs)
+    file.judge(ours[-256:], theirs[-256:])

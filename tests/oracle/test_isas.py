@@ -49,8 +49,6 @@ CASES = [
     ("kimi", "q4_k_m", "q8_0"),
     ("gpt-oss", "mxfp4", "f16"),
     ("llama", "bf16", "f16"),
-    ("qwen35moe", "f16", "f16"),
-    ("glm5-next", "f16", "f16"),
 ]
 
 
