@@ -41,10 +41,11 @@ INLINE void codebook_gemv(struct type_traits type, const struct k_panel *k_panel
     const struct int8_chunk *chunk = (const struct int8_chunk *)k_panel->chunks;
     const uint8_t *block = k_panel->weights, *words = block + row * WORD_BYTES;
     int groups = SPAN / type.group, bits = dot_bits(type);
-    i32x subscales[MAX_GROUPS][TILE_VECTORS], sums[TILE_VECTORS] = {0};
+    // Unsigned, so that the meaningless sums of a chunk with a NaN may wrap.
+    u32x subscales[MAX_GROUPS][TILE_VECTORS], sums[TILE_VECTORS] = {0};
     struct span_codes codes[TILE_VECTORS], next[TILE_VECTORS];
     FOR_TILE (group, CHUNK / type.group, vector)
-        subscales[group][vector] = unpack_subscale(type, block, row + vector * LANES, group);
+        subscales[group][vector] = (u32x)unpack_subscale(type, block, row + vector * LANES, group);
     FOR_VECTORS (vector) next[vector] = look_up_codes(type, words + vector * VECTOR_BYTES, 0);
     for (int span = 0; span < CHUNK_SPANS; span++) {
         FOR_VECTORS (vector) codes[vector] = next[vector];
@@ -65,8 +66,8 @@ INLINE void codebook_gemv(struct type_traits type, const struct k_panel *k_panel
                          splat_word(chunk->values + span * SPAN + quad * QUAD));
         }
         FOR_VECTORS (vector) {
-            i32x first = dot_end(bits, dots[0][vector], biases[0]),
-                 second = dot_end(bits, dots[1][vector], biases[1]);
+            u32x first = (u32x)dot_end(bits, dots[0][vector], biases[0]),
+                 second = (u32x)dot_end(bits, dots[1][vector], biases[1]);
             sums[vector] +=
                 groups == 1 ? (first + second) * subscales[span][vector]
                             : first * subscales[2 * span][vector] + second * subscales[2 * span + 1][vector];
@@ -75,7 +76,7 @@ INLINE void codebook_gemv(struct type_traits type, const struct k_panel *k_panel
     FOR_VECTORS (vector) {
         float *total = k_panel->sums[0] + row + vector * LANES;
         f32x scale = block_scale(type, block, row + vector * LANES) * chunk->scales[0];
-        store_floats(total, load_floats(total) + to_floats(sums[vector]) * scale);
+        store_floats(total, load_floats(total) + to_floats((i32x)sums[vector]) * scale);
     }
 }
 
