@@ -1,5 +1,6 @@
 // The rule for evidence, through every command that uses it, and quotes as vendors write them.
 #include "results/record/record.h"
+#include "tests/reports/machine.h"
 #include "tests/support/support.h"
 
 #define MODEL "qwen3-30b-a3b:q4_k_m"
@@ -27,14 +28,7 @@ static struct record *run_of(const char *label, int day, double decode) {
     struct record *record = record_new(RECORD_RUN);
     record->label = label;
     record->started = kept_text("2027-02-%02dT00:00:00Z", day);
-    record->machine = (struct machine){.cpu = "AMD EPYC 9175F 16-Core Processor",
-                                       .microarchitecture = "zen5",
-                                       .sockets = 1,
-                                       .nodes = 1,
-                                       .l3_domains = 16,
-                                       .cores = 16,
-                                       .cpus = 32,
-                                       .memory_bytes = 380ULL << 30};
+    record->machine = EPYC_9175F;
     record->sweep.complete = known(true);
     record->sweep.workload.batch = DEFAULT_BATCH;
     struct contender contender = BLANK(contender);

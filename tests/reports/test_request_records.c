@@ -1,5 +1,6 @@
 // Records of requests, ours and a server's, in the commands that draw conclusions from them.
 #include "results/record/record.h"
+#include "tests/reports/machine.h"
 #include "tests/support/support.h"
 
 #define MODEL "qwen3-30b-a3b:q4_k_m"
@@ -26,15 +27,7 @@ static void add_cell(struct record *record, int users, double ttft, double each_
 static struct record *server_record(const char *label, enum server_place place) {
     struct record *record = record_new(RECORD_RUN);
     record->label = label;
-    if (place == SERVER_LOCAL)
-        record->machine = (struct machine){.cpu = "AMD EPYC 9175F 16-Core Processor",
-                                           .microarchitecture = "zen5",
-                                           .sockets = 1,
-                                           .nodes = 1,
-                                           .l3_domains = 16,
-                                           .cores = 16,
-                                           .cpus = 32,
-                                           .memory_bytes = 380ULL << 30};
+    if (place == SERVER_LOCAL) record->machine = EPYC_9175F;
     record->sweep.complete = known(true);
     struct contender contender = BLANK(contender);
     contender.model.name = MODEL;
