@@ -68,16 +68,24 @@ static const char *add_log_file(struct text_list *words) {
     return path;
 }
 
-static double row_speed(const struct bench_row *row, enum bench_tool tool, struct point point) {
+// llama-bench's samples are counted from the last, since a first one may be a warm-up.
+static double row_speed(const struct bench_row *row, enum bench_tool tool, enum phase phase, int sample) {
     struct samples samples = row->samples_ts;
-    if (tool == TOOL_BENCH) return samples.count ? samples.values[samples.count - 1] : NAN;
-    return point.phase == PHASE_PREFILL ? row->speed_pp : row->speed_tg;
+    if (tool == TOOL_BENCH) return sample < samples.count ? samples.values[samples.count - 1 - sample] : NAN;
+    return phase == PHASE_PREFILL ? row->speed_pp : row->speed_tg;
 }
 
 // From the start of the first timing that is used to the last that was printed.
-static double timed_seconds(struct bench_rows rows, enum bench_tool tool, struct point point) {
-    if (tool == TOOL_BENCH) return rows.count ? point.tokens / row_speed(rows.values, tool, point) : 0;
+static double timed_seconds(struct bench_rows rows, const struct llama_bench *bench, struct point point) {
+    enum bench_tool tool = llama_bench_tool(bench, point);
     double seconds = 0;
+    if (tool == TOOL_BENCH && llama_bench_sweeps(bench, point)) {
+        FOR_EACH (row, rows)
+            FOR_EACH (speed, row->samples_ts) seconds += fmax(row->n_prompt, row->n_gen) / *speed;
+        return seconds;
+    }
+    if (tool == TOOL_BENCH)
+        return rows.count ? point.tokens / row_speed(rows.values, tool, point.phase, 0) : 0;
     for (int index = MAX(rows.count - SWEEP_SAMPLES, 0); index < rows.count; index++) {
         const struct bench_row *row = &rows.values[index];
         bool has_timed_prefill = tool == TOOL_SWEEP || index > 0;
@@ -87,9 +95,10 @@ static double timed_seconds(struct bench_rows rows, enum bench_tool tool, struct
 }
 
 // llama-batched-bench exits without waiting for its logger, and with a small model may lose every row.
-static bool run_until_rows(const char *const *arguments, enum bench_tool tool,
+static bool run_until_rows(const char *const *arguments, const struct llama_bench *bench,
                            struct measurement *measurement, struct tool_run *run) {
     const struct placed_point *at = measurement->at;
+    enum bench_tool tool = llama_bench_tool(bench, at->point);
     struct error unread = {0};
     for (int tries = tool == TOOL_BATCHED ? BATCHED_TRIES : 1; tries > 0; tries--) {
         struct process_output output;
@@ -101,7 +110,7 @@ static bool run_until_rows(const char *const *arguments, enum bench_tool tool,
             ran && bench_output_parse(kept_text("%s\n%s", output.out, tool == TOOL_BENCH ? "" : output.err),
                                       &run->rows, &unread);
         run->disturbances =
-            watch_stop_process(&watch, is_read ? timed_seconds(run->rows, tool, at->point) : 0);
+            watch_stop_process(&watch, is_read ? timed_seconds(run->rows, bench, at->point) : 0);
         process_output_free(&output);
         if (is_read || !ran) return is_read;
     }
@@ -122,17 +131,16 @@ static bool run_tool(struct llama_bench *bench, const char *model_path, struct m
     for (const char *word; (word = strtok_r(rest, " ", &rest));) LIST_ADD(words, word);
     LIST_ADD(words, NULL);
 
-    bool ran = run_until_rows(words.values, tool, measurement, run);
+    bool ran = run_until_rows(words.values, bench, measurement, run);
     if (log) unlink(log);
     if (!ran) measurement->error.status = STATUS_FAILED;
     return ran;
 }
 
-// The last sweep serves while it is of the same command and CPUs, was undisturbed, and has a row left for the
-// phase. A disturbed one is run again once, and then serves too: it may take an hour.
+// The last sweep serves while it is of the same command and CPUs, was undisturbed, and has a sample left for
+// the phase. A disturbed one is run again once, and then serves too: it may take an hour.
 static bool take_from_sweep(struct llama_bench *bench, struct bench_file *file,
-                            struct measurement *measurement, struct tool_run *run, int *row) {
-    static const int offsets[SWEEP_SAMPLES] = {0, -1, 1}; // from the row at the point's depth
+                            struct measurement *measurement, struct tool_run *run, int *sample) {
     struct point point = measurement->at->point;
     struct last_sweep *sweep = &file->sweep;
     bool is_same = text_equals(sweep->command, measurement->cell.command) && sweep->smt == point.smt;
@@ -143,8 +151,16 @@ static bool take_from_sweep(struct llama_bench *bench, struct bench_file *file,
         *sweep = (struct last_sweep){measurement->cell.command, point.smt, needs_retake, .run = *run};
     }
     *run = sweep->run;
-    *row += offsets[sweep->taken[point.phase]++];
+    *sample = sweep->taken[point.phase]++;
     return true;
+}
+
+// llama-sweep-bench has a row for each batch, and llama-bench one for each phase that it times.
+static int row_index(const struct llama_bench *bench, struct point point, int sample) {
+    static const int offsets[SWEEP_SAMPLES] = {0, -1, 1}; // from the row at the point's depth
+    if (llama_bench_tool(bench, point) == TOOL_SWEEP)
+        return point.depth / bench->workload->batch + offsets[sample];
+    return point.phase == PHASE_DECODE && llama_bench_tokens(bench, point, PHASE_PREFILL);
 }
 
 // A row need not say everything, but what it says must be what was asked.
@@ -210,16 +226,19 @@ bool llama_bench_time(struct llama_bench *bench, struct bench_file *file, struct
         without_paths(kept_text("%s -m MODEL %s", basename(llama_bench_tool_path(bench, tool)),
                                 llama_bench_flags(bench, measurement->at)));
     struct tool_run run;
-    int index = tool == TOOL_SWEEP ? point.depth / bench->workload->batch : 0;
-    if (!(llama_bench_sweeps(bench, point) ? take_from_sweep(bench, file, measurement, &run, &index)
+    int taken = 0;
+    if (!(llama_bench_sweeps(bench, point) ? take_from_sweep(bench, file, measurement, &run, &taken)
                                            : run_tool(bench, file->path, measurement, &run)))
         return false;
-    if (tool == TOOL_BENCH && run.rows.count != 1)
+    int phases =
+        !!llama_bench_tokens(bench, point, PHASE_PREFILL) + !!llama_bench_tokens(bench, point, PHASE_DECODE);
+    if (tool == TOOL_BENCH && run.rows.count > phases)
         return FAIL(error, STATUS_FAILED, "the flags made %d tests of one cell: give each flag one value",
-                    run.rows.count);
+                    run.rows.count / phases);
+    int index = row_index(bench, point, taken);
     const struct bench_row *row = index < run.rows.count ? &run.rows.values[index] : NULL;
     if (row && !check_row(row, index, bench, point, error)) return false;
-    double speed = row ? row_speed(row, tool, point) : NAN;
+    double speed = row ? row_speed(row, tool, point.phase, taken) : NAN;
     if (!row || !(speed > 0)) return FAIL(error, STATUS_FAILED, "it printed no speed for the cell");
     if (tool == TOOL_BENCH) note_backend(row, measurement->runner);
     measurement->cell.engine_commit = row->build_commit;

@@ -144,7 +144,7 @@ struct tool_run {
 
 enum { SWEEP_SAMPLES = 3, HELP_SECONDS = 20 };
 
-// A model file, with its last run of llama-sweep-bench, which serves several samples.
+// A model file, with its last sweep.
 struct bench_file {
     const char *path;
     struct last_sweep {
@@ -164,8 +164,11 @@ bool llama_bench_open(struct llama_bench *bench, const struct runner *runner, st
 // STATUS_UNABLE, with the reason, for a point that the engine's tools cannot measure fairly.
 bool llama_bench_supports(struct llama_bench *bench, struct point point, struct error *error);
 
-// Whether the point's samples are rows of a sweep, which fills the context once for several.
+// Whether the point's samples come from a sweep: one process, which fills the context once for several.
 bool llama_bench_sweeps(const struct llama_bench *bench, struct point point);
+
+// That the point's process times in a phase, or 0.
+int llama_bench_tokens(const struct llama_bench *bench, struct point point, enum phase phase);
 
 enum bench_tool llama_bench_tool(const struct llama_bench *bench, struct point point);
 const char *llama_bench_tool_path(const struct llama_bench *bench, enum bench_tool tool);

@@ -144,8 +144,23 @@ enum bench_tool llama_bench_tool(const struct llama_bench *bench, struct point p
     return fits_sweep && !has_flags && has_tool(bench, TOOL_SWEEP) ? TOOL_SWEEP : TOOL_BENCH;
 }
 
+// With -d, llama-bench fills the context once, and restores it for each later test and repetition.
 bool llama_bench_sweeps(const struct llama_bench *bench, struct point point) {
-    return llama_bench_tool(bench, point) == TOOL_SWEEP && is_deep(bench, point);
+    enum bench_tool tool = llama_bench_tool(bench, point);
+    bool restores =
+        tool == TOOL_BENCH && bench->dialect->has_depth_flag && !bench->workload->shares_no_process;
+    return (tool == TOOL_SWEEP || restores) && is_deep(bench, point);
+}
+
+// A sweep also times the neighbouring cell of the other phase, where that is short.
+int llama_bench_tokens(const struct llama_bench *bench, struct point point, enum phase phase) {
+    if (phase == point.phase) return point.tokens;
+    if (!llama_bench_sweeps(bench, point)) return 0;
+    struct sweep_lists lists = bench->workload->lists;
+    point.phase = phase;
+    point.tokens = phase == PHASE_DECODE ? lists.new_tokens.values[0]
+                                         : lists.prompt_tokens.values[lists.prompt_tokens.count - 1];
+    return llama_bench_sweeps(bench, point) && point.tokens <= bench->workload->batch ? point.tokens : 0;
 }
 
 bool llama_bench_has_depth_flag(const struct llama_bench *bench) { return bench->dialect->has_depth_flag; }
@@ -224,22 +239,15 @@ static void write_cpu_mask(const struct placement *placement, FILE *flags) {
 static void write_bench_flags(const struct llama_bench *bench, const struct placed_point *at, FILE *flags) {
     const struct dialect *dialect = bench->dialect;
     struct point point = at->point;
-    bool is_prefill = point.phase == PHASE_PREFILL;
     if (point.depth > 0 && !dialect->has_depth_flag)
         fprintf(flags, " -p 0 -n 0 -gp %d,%d", point.depth, point.tokens);
     else
-        fprintf(flags, " -p %d -n %d", is_prefill ? point.tokens : 0, is_prefill ? 0 : point.tokens);
+        fprintf(flags, " -p %d -n %d", llama_bench_tokens(bench, point, PHASE_PREFILL),
+                llama_bench_tokens(bench, point, PHASE_DECODE));
     if (point.depth > 0 && dialect->has_depth_flag) fprintf(flags, " -d %d", point.depth);
-    fprintf(flags, " -r %d -o json", is_prefill && !dialect->warms_up_whole_prompt ? 2 : 1);
+    bool drops_first = point.phase == PHASE_PREFILL && !dialect->warms_up_whole_prompt;
+    fprintf(flags, " -r %d -o json", llama_bench_sweeps(bench, point) ? SWEEP_SAMPLES : 1 + drops_first);
     if (has_word(bench->helps[TOOL_BENCH], "--cpu-mask")) write_cpu_mask(&at->placement, flags);
-}
-
-// A prefill's sweep also decodes, for the cell that follows it.
-static int swept_tokens(const struct llama_bench *bench, struct point point) {
-    if (point.phase == PHASE_DECODE) return point.tokens;
-    point.phase = PHASE_DECODE;
-    point.tokens = MAX(1, bench->workload->lists.new_tokens.values[0]);
-    return llama_bench_sweeps(bench, point) ? point.tokens : 1;
 }
 
 static int positions_needed(const struct llama_bench *bench, struct point point) {
@@ -263,7 +271,7 @@ const char *llama_bench_flags(const struct llama_bench *bench, const struct plac
     else
         fprintf(flags, " -tb %d -c %ld", point.threads, positions * point.parallel);
     write_settings(bench, point, flags);
-    if (tool == TOOL_SWEEP) fprintf(flags, " -n %d", swept_tokens(bench, point));
+    if (tool == TOOL_SWEEP) fprintf(flags, " -n %d", MAX(1, llama_bench_tokens(bench, point, PHASE_DECODE)));
     // Its logger may lose the last row at exit, so a row of one sequence follows ours.
     if (tool == TOOL_BATCHED)
         fprintf(flags, " -npp %d -ntg %d -npl %d,1", MAX(point.depth, 1), point.tokens, point.parallel);

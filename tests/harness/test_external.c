@@ -78,6 +78,24 @@ static void one_deep_sweep_serves_three_samples_of_both_phases(void **state) {
     json_decref(record);
 }
 
+static void llama_bench_fills_a_deep_context_once_for_both_phases(void **state) {
+    (void)state;
+    const char *bench = fake_bench(
+        LLAMA_HELP, "echo '[{\"n_prompt\": 16, \"n_gen\": 0, \"avg_ts\": 1, \"samples_ts\": [102, 101, 100]},"
+                    "{\"n_prompt\": 0, \"n_gen\": 4, \"avg_ts\": 1, \"samples_ts\": [12, 11, 10]}]'");
+    json_t *record =
+        outcome_json(MOEBENCH("run", "-m", tiny_model_file(), "-t", "1", "-d", "256", "-ub", "16", "-p", "16",
+                              "-n", "4", "-r", "3", "--engine", bench, "--json"));
+    assert_string_equal(strchr(calls(), '\n'), "\n");
+    assert_contains(calls(), " -p 16 -n 4 -d 256 -r 3 ");
+    for (int cell = 0; cell < 2; cell++)
+        for (int sample = 0; sample < 3; sample++)
+            assert_near(
+                json_number_value(json_array_get(field_at(cell_at(record, cell), "tok_s.samples"), sample)),
+                (cell ? 10 : 100) + sample, 1e-6);
+    json_decref(record);
+}
+
 // The script takes a second for each 100 MB of its file, so the whole model's time is known.
 static void a_model_that_is_too_large_is_extrapolated(void **state) {
     (void)state;
@@ -288,6 +306,7 @@ int main(void) {
         cmocka_unit_test(an_external_engine_runs_the_same_cells_on_the_same_cpus),
         cmocka_unit_test(ik_gets_its_own_flags),
         UNDISTURBED(one_deep_sweep_serves_three_samples_of_both_phases),
+        UNDISTURBED(llama_bench_fills_a_deep_context_once_for_both_phases),
         cmocka_unit_test(a_model_that_is_too_large_is_extrapolated),
         cmocka_unit_test(a_broken_engine_fails_the_cell_with_its_words),
         UNDISTURBED(a_row_of_another_test_fails_the_cell),
