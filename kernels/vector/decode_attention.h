@@ -84,9 +84,10 @@ INLINE f32x score_f16(int gqa_size, const union gqa_span *queries, const uint8_t
     return sums[0];
 }
 
-// The scores of LANES / 2 positions, whose keys the scratch holds converted.
-INLINE void score_int8(int run, const union gqa_span *queries, const struct key_span *keys, int spans,
+// The scores of LANES / 2 positions.
+INLINE void score_int8(int run, const union gqa_span *queries, const uint8_t *keys, int row_bytes, int spans,
                        f32x *scores, struct lookahead *ahead) {
+    const uint8_t *scales = keys + spans * SPAN;
     f32x sums[LANES / 2];
     UNROLL
     for (int item = 0; item < LANES / 2; item++) sums[item] = splat(0);
@@ -95,14 +96,16 @@ INLINE void score_int8(int run, const union gqa_span *queries, const struct key_
         look_ahead(ahead); // for each span: with heads of 512, longer bursts are a sixth slower
         UNROLL
         for (int item = 0; item < LANES / 2; item++) {
-            const struct key_span *key = &keys[item];
             i32x dot = dot_begin(queries->biases);
             UNROLL
-            for (int step = 0; step < SPAN / QUAD / run; step++)
-                dot = dot_keys(dot, repeat_words(run, key->quants + step * run * QUAD), queries->runs[step]);
-            sums[item] += to_floats(dot_end(8, dot, queries->biases)) * (queries->scales * key->scale);
+            for (int step = 0; step < SPAN / QUAD / run; step++) {
+                u8x quants = (u8x)repeat_words(run, keys + item * row_bytes + step * run * QUAD) ^ KEY_ZERO;
+                dot = dot_keys(dot, (u32x)quants, queries->runs[step]);
+            }
+            sums[item] += to_floats(dot_end(8, dot, queries->biases)) *
+                          (queries->scales * splat_f16(scales + item * row_bytes));
         }
-    } while (++queries, keys += ATTENTION_BLOCK, --spans);
+    } while (++queries, keys += SPAN, scales += 2, --spans);
     sum_runs(sums, LANES / 2, run);
     UNROLL
     for (int vector = 0; vector < LANES / 2 / run; vector++) scores[vector] = sums[vector];
@@ -120,7 +123,7 @@ INLINE void qk_step(int gqa_size, enum kv_type kv, const struct attention *atten
             scores[first / run] = score_f16(gqa_size, queries, rows + first * attention->row_bytes,
                                             attention->row_bytes, spans);
         } else {
-            score_int8(run, queries, (const struct key_span *)attention->keys + first, spans,
+            score_int8(run, queries, rows + first * attention->row_bytes, attention->row_bytes, spans,
                        scores + first / run, &ahead);
         }
     }
@@ -229,7 +232,6 @@ INLINE void attend_steps(enum kv_type kv, struct attention *attention, const uin
                          int count, f32x *sums) {
     for (int end = position + count; position < end;
          position += ATTENTION_STEP, rows += ATTENTION_STEP * attention->row_bytes) {
-        if (kv == KV_Q8_0) convert_keys(kv, attention, rows, ATTENTION_STEP);
         for (int row = 0; row < attention->rows; row += MAX_GQA_SIZE) {
             int gqa_size = padded_gqa_size(attention, row);
             if (gqa_size == MAX_GQA_SIZE && attention->upcoming.count)
