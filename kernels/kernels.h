@@ -46,11 +46,17 @@ struct destination {
     bool accumulates;
 };
 
+struct byte_range {
+    const uint8_t *start;
+    int bytes;
+};
+
 // Weights [rows][columns] times activations [tokens][columns]. With one token it is a GEMV.
 struct matmul {
     enum tensor_type type;
     const uint8_t *panels;
-    const uint8_t *next_panels; // of this thread's next matmul, to prefetch; may be NULL
+    const uint8_t *next_panels;   // of this thread's next matmul, to prefetch; may be NULL
+    struct byte_range next_input; // that matmul's activations, where they are worth prefetching too
     int rows, columns, tokens;
     struct activations activations;
     struct destination destination;

@@ -134,9 +134,13 @@ void matmuls_quantise(struct pass *pass) {
             op->inputs[which] = find_same_input(pass, op, which);
             if (op->inputs[which]) continue;
             op_place_input(op, which, memory.base + memory.used);
-            memory.used += chunk_stride(op, which) * op_chunks(op).end;
+            struct byte_range input = {memory.base + memory.used,
+                                       (int)chunk_stride(op, which) * op_chunks(op).end};
+            memory.used += input.bytes;
             assert(memory.used <= memory.capacity);
-            if (pass->tokens > FEW_TOKENS) op_quantise_tokens(pass, op, which, tokens_to_quantise(pass, op));
+            if (pass->tokens <= FEW_TOKENS) continue;
+            op_quantise_tokens(pass, op, which, tokens_to_quantise(pass, op));
+            if (index > 0 && role_is_expert(op_pool(op)->role)) op[-1].next_input = input;
         }
     }
     if (pass->tokens > FEW_TOKENS) pass_barrier(pass);
@@ -216,6 +220,7 @@ void op_run_submatrix(struct pass *pass, const struct matmul_op *op, int which, 
     struct matmul job = {.type = op_type(op, which),
                          .panels = submatrix_weights(op, which, part),
                          .next_panels = next,
+                         .next_input = op->next_input,
                          .rows = rows_in_panels(op, part.panels),
                          .columns = range_length(columns),
                          .tokens = op->tokens,

@@ -20,6 +20,8 @@ struct matmul_op {
     struct rows input;
     const int32_t *input_rows; // NULL: token t reads row t
     struct destination destination;
+    // The next op's quantised input, if that is an expert: a worker reads all of it for only a few panels.
+    struct byte_range next_input;
     int first_token;                        // of those that were listed, where they were cut
     int heads, input_stride, output_stride; // where each head has a copy, for its own columns; else 0
 

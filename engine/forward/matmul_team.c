@@ -251,11 +251,11 @@ static void run_piece(void *argument, struct piece piece) {
     }
 }
 
-// Each task breaks a worker's stream of weights, and a summed one that of every expert. On Zen 5, decode is
-// 3% slower with as many tasks as a prompt needs to even its shares out.
+// Each task breaks a worker's stream of weights, and a summed one reads every expert's input again. On Zen 5,
+// decode is 3% slower with as many tasks as a prompt needs to even its shares out.
 static int tasks_per_worker(const struct matmul_step *step) {
-    if (step->pass->tokens <= STREAMING_TOKENS) return step->sums ? 3 : 4;
-    return step->sums ? 6 : 12;
+    if (step->sums) return 3;
+    return step->pass->tokens <= STREAMING_TOKENS ? 4 : 12;
 }
 
 static void run_step(struct matmul_step *step) {

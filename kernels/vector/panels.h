@@ -66,7 +66,8 @@ INLINE void panel_epilogue(const struct matmul *job, int row, panel_sums *sums) 
 INLINE void walk_panels_carrying(const struct matmul *job, k_panel_kernel *kernel, void *carried) {
     struct type_traits type = type_traits[job->type];
     int whole_chunk_bytes = (int)panel_bytes(type, CHUNK), chunks = (int)divide_up(job->columns, CHUNK);
-    const uint8_t *end = job->panels + divide_up(job->rows, PANEL_ROWS) * panel_bytes(type, job->columns);
+    int64_t panels = divide_up(job->rows, PANEL_ROWS);
+    const uint8_t *end = job->panels + panels * panel_bytes(type, job->columns);
     int lead = job->tokens <= TILE_TOKENS ? STREAM_AHEAD_BYTES : whole_chunk_bytes + STREAM_AHEAD_BYTES;
     int tokens_per_chunk = (int)divide_up(job->tokens, chunks);
     _Alignas(CACHE_LINE) panel_sums sums[MAX_MATMUL_TOKENS];
@@ -79,6 +80,8 @@ INLINE void walk_panels_carrying(const struct matmul *job, k_panel_kernel *kerne
         .tiling = {tiles, job->tokens / tiles, job->tokens % tiles, (int)divide_up(whole_chunk_bytes, spans)},
         .sums = sums,
         .carried = carried};
+    const uint8_t *next_input = job->next_input.start;
+    int input_lines = (int)divide_up(job->next_input.bytes, panels * chunks * CACHE_LINE); // for each K-panel
     for (int row = 0; row < job->rows; row += PANEL_ROWS) {
         for (int chunk = 0; chunk < chunks; chunk++, k_panel.weights += k_panel.bytes) {
             k_panel.chunks = job->activations.chunks + chunk * job->activations.chunk_stride;
@@ -91,6 +94,8 @@ INLINE void walk_panels_carrying(const struct matmul *job, k_panel_kernel *kerne
                  token < MIN(job->tokens, (chunk + 1) * tokens_per_chunk); token++)
                 prefetch_bytes((const uint8_t *)(destination_row(&job->destination, token) + row),
                                sizeof *sums);
+            for (int line = 0; line < input_lines; line++, next_input += CACHE_LINE)
+                __builtin_prefetch(next_input, 0, 2); // into L2
             kernel(&k_panel);
         }
         panel_epilogue(job, row, sums);

@@ -91,6 +91,13 @@ KERNEL(prefill_attention, struct attention *attention, const uint8_t *rows, int 
     }
 }
 
+// Queries and outputs are walked across LANES rows at a time, which the hardware's prefetcher does not
+// follow.
+INLINE void prefetch_next_rows(const struct attention *attention, const float *const *rows, int row, int at) {
+    for (int next = row + LANES; next < MIN(row + 2 * LANES, attention->rows); next++)
+        __builtin_prefetch(rows[next] + at);
+}
+
 // Values `at` and on of LANES consecutive queries, an element in each vector. Padding repeats the last query.
 INLINE void load_query_columns(const struct attention *attention, const float *const *queries, int row,
                                int at, float scale, f32x columns[LANES]) {
@@ -98,6 +105,7 @@ INLINE void load_query_columns(const struct attention *attention, const float *c
     for (int lane = 0; lane < LANES; lane++)
         columns[lane] =
             load_some(queries[MIN(row + lane, attention->rows - 1)] + at, attention->key_size - at) * scale;
+    prefetch_next_rows(attention, queries, row, at);
     transpose(columns);
 }
 
@@ -153,6 +161,7 @@ KERNEL(prefill_attention_finish, struct attention *attention, float *const *outp
             UNROLL
             for (int lane = 0; lane < LANES; lane++)
                 values[lane] = sums[at + lane][row % TILE_QUERIES / LANES] * inverse;
+            prefetch_next_rows(attention, (const float *const *)outputs, row, at);
             transpose(values);
             for (int lane = 0; lane < MIN(LANES, attention->rows - row); lane++)
                 store_some(outputs[row + lane] + at, values[lane], size - at);
