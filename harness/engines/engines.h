@@ -59,8 +59,9 @@ struct runner {
 
     struct model *model; // NULL for a server without -m
     const struct run_plan *plan;
-    struct contender contender; // as the record has it; the engine fills in its own facts
-    void *state;                // the engine's own
+    const struct runner *previous; // of the run, or NULL
+    struct contender contender;    // as the record has it; the engine fills in its own facts
+    void *state;                   // the engine's own
 };
 
 // A point with its threads in place. A server's has none, and no team.

@@ -182,15 +182,26 @@ static bool write_cut(struct model_cut *cut, struct team *team, struct error *er
            (fsync(cut->descriptor) == 0 || fail_to_write(error));
 }
 
+// Engines share a file, so that it is written once and takes the page cache once.
+static const char *written_file(const struct runner *runner, const struct model *model) {
+    for (const struct runner *other = runner->previous; other; other = other->previous) {
+        if (other->engine != runner->engine || !text_equals(other->model_name, runner->model_name)) continue;
+        const struct external *external = other->state;
+        FOR_EACH (cut, external->cuts)
+            if (cut->model->hparams.layers == model->hparams.layers) return cut->file.path;
+    }
+    return NULL;
+}
+
 static bool external_load(struct runner *runner, const struct placement *readers, struct team *team,
                           struct error *error) {
     (void)readers; // each of its processes places the weights anew
     struct external *external = runner->state;
     FOR_EACH (cut, external->cuts) {
-        if (!cut->model->is_synthetic)
-            cut->file.path = cut->model->gguf->shards->path;
-        else if (cut->descriptor < 0 && !write_cut(cut, team, error))
-            return false;
+        if (cut->file.path) continue;
+        cut->file.path =
+            cut->model->is_synthetic ? written_file(runner, cut->model) : cut->model->gguf->shards->path;
+        if (!cut->file.path && !write_cut(cut, team, error)) return false;
     }
     return true;
 }

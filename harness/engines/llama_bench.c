@@ -152,10 +152,13 @@ bool llama_bench_sweeps(const struct llama_bench *bench, struct point point) {
     return (tool == TOOL_SWEEP || restores) && is_deep(bench, point);
 }
 
-// A sweep also times the neighbouring cell of the other phase, where that is short.
+// A sweep also times the neighbouring cell of the other phase, where that is short and may have the same
+// flags.
 int llama_bench_tokens(const struct llama_bench *bench, struct point point, enum phase phase) {
     if (phase == point.phase) return point.tokens;
-    if (!llama_bench_sweeps(bench, point)) return 0;
+    bool follows_other_flags =
+        phase == PHASE_PREFILL && bench->races[phase].setting != bench->races[point.phase].setting;
+    if (follows_other_flags || !llama_bench_sweeps(bench, point)) return 0;
     struct sweep_lists lists = bench->workload->lists;
     point.phase = phase;
     point.tokens = phase == PHASE_DECODE ? lists.new_tokens.values[0]

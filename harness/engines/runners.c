@@ -166,6 +166,7 @@ bool runners_fit(struct runners runners, const struct run_plan *plan, uint64_t b
         struct runner *runner = &runners.values[index];
         struct memory_request *request = &requests[index];
         runner->plan = plan;
+        runner->previous = index ? runner - 1 : NULL;
         if (!runner->engine->open(runner, request, error)) return false;
         request->bytes = MIN(request->bytes, runner->memory_bytes);
         request->is_rigid &= request->bytes < budget_bytes;

@@ -44,6 +44,18 @@ static void an_external_engine_runs_the_same_cells_on_the_same_cpus(void **state
     json_decref(record);
 }
 
+static void engines_share_the_file_of_a_catalogue_model(void **state) {
+    (void)state;
+    const char *files = scratch_text("files", "");
+    const char *bench = fake_bench(LLAMA_HELP, kept_text("stat -Lc %%i \"$2\" >> '%s'; %s", files, STEADY));
+    json_decref(outcome_json(MOEBENCH("run", "-m", tiny_model(), "-t", "1", "-p", "0", "-n", "4", "-r", "1",
+                                      "--engine", bench, "--engine", bench, "--json")));
+    char *rest;
+    long first = strtol(file_contents(files, NULL), &rest, 10);
+    assert_true(first > 0);
+    assert_int_equal(strtol(rest, NULL, 10), first);
+}
+
 static void ik_gets_its_own_flags(void **state) {
     (void)state;
     json_t *record =
@@ -304,6 +316,7 @@ static int stop_simulating(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_external_engine_runs_the_same_cells_on_the_same_cpus),
+        cmocka_unit_test(engines_share_the_file_of_a_catalogue_model),
         cmocka_unit_test(ik_gets_its_own_flags),
         UNDISTURBED(one_deep_sweep_serves_three_samples_of_both_phases),
         UNDISTURBED(llama_bench_fills_a_deep_context_once_for_both_phases),
