@@ -43,7 +43,7 @@ static void matmul(const struct kernels *kernels, const struct weights_case *wei
         kernels->quantise[weights->type](
             weights->type, input + token * weights->columns, weights->columns,
             (struct activations){activations.chunks + token * bytes, activations.chunk_stride});
-    kernels->matmul[weights->type](&(struct matmul){weights->type, weights->panels, NULL, weights->rows,
+    kernels->matmul[weights->type](&(struct matmul){weights->type, weights->panels, .rows = weights->rows,
                                                     weights->columns, tokens, activations, to});
 }
 
