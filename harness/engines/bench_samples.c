@@ -230,8 +230,8 @@ bool llama_bench_time(struct llama_bench *bench, struct bench_file *file, struct
     if (!(llama_bench_sweeps(bench, point) ? take_from_sweep(bench, file, measurement, &run, &taken)
                                            : run_tool(bench, file->path, measurement, &run)))
         return false;
-    int phases =
-        !!llama_bench_tokens(bench, point, PHASE_PREFILL) + !!llama_bench_tokens(bench, point, PHASE_DECODE);
+    int phases = 1 + (llama_bench_tokens(bench, point, PHASE_PREFILL) &&
+                      llama_bench_tokens(bench, point, PHASE_DECODE));
     if (tool == TOOL_BENCH && run.rows.count > phases)
         return FAIL(error, STATUS_FAILED, "the flags made %d tests of one cell: give each flag one value",
                     run.rows.count / phases);
