@@ -81,7 +81,8 @@ INLINE void walk_panels_carrying(const struct matmul *job, k_panel_kernel *kerne
         .sums = sums,
         .carried = carried};
     const uint8_t *next_input = job->next_input.start;
-    int input_lines = (int)divide_up(job->next_input.bytes, panels * chunks * CACHE_LINE); // for each K-panel
+    int64_t k_panels = MAX(panels * chunks, 1);
+    int input_lines = (int)divide_up(job->next_input.bytes, k_panels * CACHE_LINE); // for each K-panel
     for (int row = 0; row < job->rows; row += PANEL_ROWS) {
         for (int chunk = 0; chunk < chunks; chunk++, k_panel.weights += k_panel.bytes) {
             k_panel.chunks = job->activations.chunks + chunk * job->activations.chunk_stride;
