@@ -108,9 +108,12 @@ double llama_cpp_bytes(const struct model *model, double weight_bytes, enum kv_t
                                                model_separate_value_bytes(model, kv, positions));
 }
 
+double roofline_gbs(const struct ceilings *ceilings) {
+    return ceilings->working_set_gbs ? ceilings->working_set_gbs : ceilings->read_gbs;
+}
+
 struct least_seconds roofline_seconds(const struct operator_work *work, const struct ceilings *ceilings) {
-    struct least_seconds least = {work->bytes / (1e9 * fmax(ceilings->read_gbs, ceilings->working_set_gbs)),
-                                  0};
+    struct least_seconds least = {work->bytes / (1e9 * roofline_gbs(ceilings)), 0};
     for (int kind = 0; kind < ARITHMETIC_COUNT; kind++) {
         // A format that the CPU lacks is computed in fp32.
         double gops = ceilings->gops[kind] ? ceilings->gops[kind] : ceilings->gops[ARITHMETIC_FP32];

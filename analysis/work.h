@@ -45,4 +45,5 @@ struct least_seconds {
     double memory, compute;
 };
 
+double roofline_gbs(const struct ceilings *ceilings);
 struct least_seconds roofline_seconds(const struct operator_work *work, const struct ceilings *ceilings);

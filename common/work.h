@@ -51,7 +51,7 @@ double work_operations(struct operator_work work);
 
 // Of a set of threads. A figure that could not be measured is 0.
 struct ceilings {
-    double read_gbs;               // from DRAM
+    double read_gbs;               // from DRAM, at its best
     double working_set_gbs;        // re-reading as many bytes as a pass does, which caches may hold
     double gops[ARITHMETIC_COUNT]; // 0 where the CPU has no such instruction
     double lost_share;             // of these best figures, that other VMs of a shared host take on average

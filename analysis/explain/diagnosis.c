@@ -70,7 +70,7 @@ struct diagnosis cell_diagnose(struct cell *cell, const struct timed_work *timed
         .waiting_share = timed->work.operators[OPERATOR_WAITING].seconds / timed->seconds,
         .peak_share = roofline_seconds(&total, ceilings).compute / timed->seconds,
         .gbs = total.bytes / timed->seconds / 1e9,
-        .ceiling_gbs = fmax(ceilings->read_gbs, ceilings->working_set_gbs),
+        .ceiling_gbs = roofline_gbs(ceilings),
         .worst = total.seconds > 0 ? add_operators(cell, timed, ceilings) : OPERATOR_COUNT,
     };
     found.is_unsteady = found.gbs > UNSTEADY_RATIO * found.ceiling_gbs;

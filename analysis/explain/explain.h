@@ -58,6 +58,7 @@ struct read_classes cache_classes(const struct cache_outcome *outcome);
 struct timed_work {
     struct work work;
     double seconds, tokens;
+    double gauged_gbs; // the mean of a read loop that was timed around each; 0 if none was
 };
 
 // What the hardware counted in a second: each is measured, or unavailable with its reason.

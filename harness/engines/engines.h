@@ -75,6 +75,7 @@ struct sample {
     double seconds;
     struct work work;      // with the operators' times, where the engine tells them
     unsigned disturbances; // the cell's flags that the watch raised
+    double gauged_gbs;     // of the measurement's gauge, around the sample
 
     int passes; // of requests and speculation: the forward passes, or rounds, that `work` is of
 
@@ -90,6 +91,7 @@ struct measurement {
     const struct placed_point *at;
     struct cell cell;            // the engine adds its own fields and flags
     struct counters *counters;   // to start and stop around the clock, or NULL
+    struct read_gauge *gauge;    // to time around each sample, or NULL
     LIST(struct sample) samples; // by the time of `end`, only those that count
     struct samples speeds;       // theirs, in tok/s
     struct work typical_work;    // summed over the middle half of the samples, by the time of `end`

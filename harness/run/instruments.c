@@ -38,9 +38,28 @@ static struct cache_outcome trace(struct ceiling_memo *memo, struct measurement 
     return access_trace_run(layout, measurement, pass_bytes);
 }
 
-static struct working_set working_set_of(const struct runner *runner, const struct work *work, int passes) {
+// The ceilings are measured on the weights' memory, so as to need none of their own.
+static void lend_weights(struct ceiling_memo *memo, const struct weights *weights) {
+    memo->lender = weights ? (struct lender){weights->arenas, weights->nodes} : (struct lender){0};
+}
+
+// Another program spends most of a sample loading, and requests are one long sample: neither is near a gauge.
+struct read_gauge *instruments_open_gauge(struct instruments *instruments,
+                                          const struct measurement *measurement) {
+    const struct placed_point *at = measurement->at;
+    if (!measurement->weights || at->point.phase == PHASE_REQUESTS) return NULL;
+    int batch = measurement->runner->workload->batch;
+    struct work work = point_work(at->point, measurement->runner->model, batch).total;
+    lend_weights(&instruments->memo, measurement->weights);
+    return read_gauge_open(&instruments->memo, at->team, &at->placement,
+                           work_total(&work).bytes / point_passes(at->point, batch));
+}
+
+static struct working_set working_set_of(const struct runner *runner, const struct timed_work *timed,
+                                         int passes) {
     const struct hparams *hparams = &runner->model->hparams;
-    struct working_set reads = {.bytes = work_total(work).bytes / passes};
+    const struct work *work = &timed->work;
+    struct working_set reads = {.bytes = work_total(work).bytes / passes, .gauged_gbs = timed->gauged_gbs};
     if (!(work->routed_layers > 0)) return reads;
     double all = (double)model_stats(runner->model).expert_bytes;
     reads.routed_bytes =
@@ -78,15 +97,13 @@ void instruments_explain(struct instruments *instruments, struct measurement *me
                          const struct timed_work *timed, int passes) {
     struct ceiling_memo *memo = &instruments->memo;
     struct event_rates rates = take_rates(instruments->counters, measurement);
-    // The ceilings are measured on the weights' memory, so as to need none of their own.
-    const struct weights *weights = measurement->weights;
-    memo->lender = weights ? (struct lender){weights->arenas, weights->nodes} : (struct lender){0};
+    lend_weights(memo, measurement->weights);
 
     double pass_bytes = work_total(&timed->work).bytes / passes;
     const struct placed_point *at = measurement->at;
     struct watch watch = watch_start(THIS_MACHINE, memo->topology, &at->placement, at->team);
     struct ceilings ceilings =
-        ceilings_beside(memo, at, timed, working_set_of(measurement->runner, &timed->work, passes));
+        ceilings_beside(memo, at, timed, working_set_of(measurement->runner, timed, passes));
     bool are_disturbed = watch_stop(&watch);
     struct cell *cell = &measurement->cell;
     rates.uncached_share =
@@ -112,8 +129,8 @@ static const char *diagnose_server(struct instruments *instruments, struct measu
     struct placed_point at = *measurement->at;
     at.team = team_create(instruments->memo.topology, &at.placement, &(struct error){0});
     if (!at.team) return "";
-    struct ceilings ceilings = ceilings_beside(&instruments->memo, &at, timed,
-                                               working_set_of(measurement->runner, &timed->work, passes));
+    struct ceilings ceilings =
+        ceilings_beside(&instruments->memo, &at, timed, working_set_of(measurement->runner, timed, passes));
     team_destroy(at.team);
     check_possible(measurement, timed, &ceilings, false);
     if (measurement->error.status) { // the client's own clock is not in doubt

@@ -35,6 +35,10 @@ struct instruments {
     struct ceiling_memo memo;
 };
 
+// After the engine's `begin`. NULL where the cell's read ceiling is to be measured after its samples instead.
+struct read_gauge *instruments_open_gauge(struct instruments *instruments,
+                                          const struct measurement *measurement);
+
 // Adds the counters to the cell, and the diagnosis unless it is disturbed. `timed` is its typical samples, of
 // `passes` forward passes. It fails the measurement where another program reported an impossible speed.
 void instruments_explain(struct instruments *instruments, struct measurement *measurement,

@@ -123,14 +123,22 @@ static bool needs_round(struct measurements all, struct rounds rounds) {
                                   (needs_clean_round(all, rounds) && may_retake(all, rounds)));
 }
 
+static void take_sample(struct measurement *measurement) {
+    struct read_gauge *gauge = measurement->gauge;
+    struct sample sample = {0};
+    double gbs_before = gauge ? read_gauge_gbs(gauge) : 0;
+    if (!measurement->runner->engine->sample(measurement, &sample)) return;
+    if (gauge) sample.gauged_gbs = (gbs_before + read_gauge_gbs(gauge)) / 2;
+    LIST_ADD(measurement->samples, sample);
+}
+
 // The order reverses after every round that counts, so that a steady drift favours nobody.
 static void take_round(struct measurements all, struct rounds *rounds) {
     double start = clock_seconds();
     bool is_reversed = (rounds->taken - rounds->dropped) % 2;
     for (int turn = 0; turn < all.count; turn++) {
         struct measurement *next = &all.values[is_reversed ? all.count - 1 - turn : turn];
-        struct sample sample = {0};
-        if (is_running(next) && next->runner->engine->sample(next, &sample)) LIST_ADD(next->samples, sample);
+        if (is_running(next)) take_sample(next);
     }
     double seconds = clock_seconds() - start;
     rounds->seconds += seconds;
@@ -170,6 +178,7 @@ static struct timed_work sum_middle_samples(struct measurement *measurement, int
         work_add(&sum.work, &measurement->samples.values[index].work, 1);
         sum.seconds += measurement->samples.values[index].seconds;
         sum.tokens += sample_tokens(measurement);
+        sum.gauged_gbs += measurement->samples.values[index].gauged_gbs / (count - 2 * outer);
         bool counts_passes = is_of_requests(measurement) || measurement->samples.values[index].rounds;
         *passes += counts_passes ? measurement->samples.values[index].passes
                                  : point_passes(point, measurement->runner->workload->batch);
@@ -230,7 +239,7 @@ static void finish_cell(struct measurement *measurement, const struct measuremen
         instruments_explain_server(instruments, measurement, &timed, is_counted ? passes : 0);
     else if (instruments && is_counted)
         instruments_explain(instruments, measurement, &timed, passes);
-    struct timed_work verifying = {measurement->verifying_work, measurement->verifying_seconds, 1};
+    struct timed_work verifying = {measurement->verifying_work, measurement->verifying_seconds, .tokens = 1};
     if (verifying.seconds && cell->ceilings.source)
         cell->speculation.verify_ceiling_share =
             cell_diagnose(&(struct cell){0}, &verifying, &cell->ceilings.of).ceiling_share;
@@ -249,7 +258,10 @@ void measure_point(const struct placed_point *at, struct runners runners, struct
         if (one->runner->engine->begin(one) && (one->context || !at->team) && instruments && !counted)
             counted = one;
     if (counted) counted->counters = instruments->counters;
+    FOR_EACH (one, all)
+        if (instruments && is_running(one)) one->gauge = instruments_open_gauge(instruments, one);
     run_rounds(all, progress);
+    FOR_EACH (one, all) read_gauge_close(one->gauge);
     if (counted && is_running(counted))
         finish_cell(counted, all.values, instruments);
     else if (counted)

@@ -18,6 +18,34 @@ INLINE void dot_tile(tile_floats sums[TILE_ITEMS], const tile_floats *lanes, con
     } while (--steps);
 }
 
+struct key_span {
+    uint8_t quants[SPAN];
+    float scale;
+};
+
+typedef uint8_t any_span __attribute__((vector_size(SPAN), aligned(1), may_alias));
+
+// Into the scratch, as key spans or as words. Words are written a span at a time, in order: a position's
+// spans lie a multiple of 4 KiB apart, and would fight for one set of the L1 cache.
+INLINE void convert_keys(enum kv_type kv, const struct attention *attention, const uint8_t *rows, int count) {
+    int size = kv_padded(attention->key_size), row_bytes = attention->row_bytes;
+    float *keys = attention->keys;
+    for (int position = 0; kv == KV_Q8_0 && position < count; position++, rows += row_bytes)
+        for (int span = 0; span < size / SPAN; span++) {
+            struct key_span *key = (struct key_span *)keys + span * ATTENTION_BLOCK + position;
+            *(any_span *)key->quants = *(const any_span *)(rows + span * SPAN) ^ KEY_ZERO;
+            key->scale = load_one_f16(rows + size + 2 * span);
+        }
+    for (int span = 0; kv == KV_F16 && span < size / SPAN; span++)
+        for (int position = 0; position < count; position++) {
+            struct key_words *key = (struct key_words *)keys + span * ATTENTION_BLOCK + position;
+            UNROLL
+            for (int word = 0; word < SPAN_WORDS; word += LANES)
+                store_words(key->words + word,
+                            load_key_words(rows + position * row_bytes, span * SPAN + word * WORD_VALUES));
+        }
+}
+
 INLINE void convert_block(enum kv_type kv, const struct attention *attention, const uint8_t *rows,
                           int count) {
     int size = kv_padded(attention->value_size), stored = kv_padded(attention->value_stored),

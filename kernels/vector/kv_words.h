@@ -20,13 +20,6 @@ INLINE i32x dot_keys(i32x sum, u32x keys, u32x queries) {
                     : IN_ORDER(dot_step(8, sum, queries ^ BYTE_ZERO * 0x01010101U, keys));
 }
 
-struct key_span {
-    uint8_t quants[SPAN];
-    float scale;
-};
-
-typedef uint8_t any_span __attribute__((vector_size(SPAN), aligned(1), may_alias));
-
 // What takes the keys' zero off their dot product with these vectors of int8.
 INLINE i32x zero_bias(const u32x *queries, int count) {
     i32x sum = {0};
@@ -63,27 +56,6 @@ INLINE u32x load_key_words(const uint8_t *key, int at) {
     UNROLL
     for (int part = 0; part < WORD_VALUES; part++) values[part] = load_f16(key + 2 * at + 2 * part * LANES);
     return words_in_order(values);
-}
-
-// Into the scratch, as key spans or as words. Words are written a span at a time, in order: a position's
-// spans lie a multiple of 4 KiB apart, and would fight for one set of the L1 cache.
-INLINE void convert_keys(enum kv_type kv, const struct attention *attention, const uint8_t *rows, int count) {
-    int size = kv_padded(attention->key_size), row_bytes = attention->row_bytes;
-    float *keys = attention->keys;
-    for (int position = 0; kv == KV_Q8_0 && position < count; position++, rows += row_bytes)
-        for (int span = 0; span < size / SPAN; span++) {
-            struct key_span *key = (struct key_span *)keys + span * ATTENTION_BLOCK + position;
-            *(any_span *)key->quants = *(const any_span *)(rows + span * SPAN) ^ KEY_ZERO;
-            key->scale = load_one_f16(rows + size + 2 * span);
-        }
-    for (int span = 0; kv == KV_F16 && span < size / SPAN; span++)
-        for (int position = 0; position < count; position++) {
-            struct key_words *key = (struct key_words *)keys + span * ATTENTION_BLOCK + position;
-            UNROLL
-            for (int word = 0; word < SPAN_WORDS; word += LANES)
-                store_words(key->words + word,
-                            load_key_words(rows + position * row_bytes, span * SPAN + word * WORD_VALUES));
-        }
 }
 
 // Outputs sum over positions, so a word holds one element of values that lie `distance` bytes apart.

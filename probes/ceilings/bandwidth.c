@@ -215,3 +215,28 @@ double bandwidth_mean(const struct read_buffer *buffer, uint64_t working_set, do
     free(job.cursors);
     return gbs;
 }
+
+struct read_gauge {
+    struct read_buffer buffer;
+    struct read_job job;
+};
+
+struct read_gauge *read_gauge_of(struct read_buffer buffer, uint64_t working_set, double race_seconds) {
+    struct read_gauge *gauge = allocate(1, sizeof *gauge);
+    gauge->buffer = buffer;
+    gauge->job = read_job_of(&gauge->buffer, working_set, 1);
+    gauge->job.cursors = allocate(team_size(buffer.team), sizeof *gauge->job.cursors);
+    race(&gauge->job, race_seconds, WHOLE_TRIALS);
+    return gauge;
+}
+
+double read_gauge_gbs(struct read_gauge *gauge) {
+    return read_gbs(&gauge->job, LONGEST_TRIAL_SECONDS, WHOLE_TRIALS);
+}
+
+void read_gauge_close(struct read_gauge *gauge) {
+    if (!gauge) return;
+    read_buffer_close(&gauge->buffer);
+    free(gauge->job.cursors);
+    free(gauge);
+}

@@ -71,6 +71,7 @@ void peaks_raise(double *gops, struct team *team, struct peaks peaks, double sec
 // ---- The ceilings of a placement
 
 static const double DRAM_SECONDS = 0.4, WORKING_SET_SECONDS = 0.1, PEAK_SECONDS = 0.05;
+static const double GAUGE_RACE_SECONDS = 0.2;
 
 // Of a working set this many times the caches, they hold too little to matter.
 static const double UNCACHED_MULTIPLE = 8;
@@ -154,13 +155,26 @@ static struct remembered_ceilings *remembered(struct ceiling_memo *memo, const s
     return LIST_ADD(memo->entries, {.cpus_hash = hash});
 }
 
+struct read_gauge *read_gauge_open(const struct ceiling_memo *memo, struct team *team,
+                                   const struct placement *placement, double pass_bytes) {
+    if (pass_bytes < UNCACHED_MULTIPLE * (double)placement_cache_bytes(memo->topology, placement))
+        return NULL;
+    uint64_t bytes = MIN((uint64_t)pass_bytes, ample_buffer_bytes(memo->topology, placement));
+    struct read_buffer buffer;
+    if (!borrow(&buffer, measurer_of(memo, team, placement), bytes)) return NULL;
+    return read_gauge_of(buffer, bytes, GAUGE_RACE_SECONDS);
+}
+
 struct ceilings ceilings_for(struct ceiling_memo *memo, struct team *team, const struct placement *placement,
                              struct working_set reads, bool again) {
     struct measurer with = measurer_of(memo, team, placement);
     struct ceilings *ceilings = &remembered(memo, placement)->ceilings;
-    if (again || !ceilings->read_gbs) raise_dram_and_peaks(ceilings, with);
-    double gbs = working_set_gbs(reads, reread_gbs, &(struct rereading){with, ceilings});
-    ceilings->working_set_gbs = fmax(ceilings->read_gbs, gbs);
+    double least_dram_gbs = reads.gauged_gbs * (1 - 1 / UNCACHED_MULTIPLE);
+    if (again || ceilings->read_gbs <= least_dram_gbs) raise_dram_and_peaks(ceilings, with);
+    struct rereading rereading = {with, ceilings};
+    ceilings->working_set_gbs =
+        reads.gauged_gbs ? reads.gauged_gbs
+                         : fmax(ceilings->read_gbs, working_set_gbs(reads, reread_gbs, &rereading));
     return *ceilings;
 }
 
@@ -179,7 +193,7 @@ void ceilings_measure_loss(const struct ceiling_memo *memo, struct team *team,
                            const struct placement *placement, struct working_set reads,
                            struct ceilings *ceilings) {
     struct measurer with = measurer_of(memo, team, placement);
-    double gbs = working_set_gbs(reads, mean_gbs, &with),
+    double gbs = reads.gauged_gbs ? reads.gauged_gbs : working_set_gbs(reads, mean_gbs, &with),
            read_share = gbs ? gbs / ceilings->working_set_gbs : 1;
     struct multiply_job job = {peaks_fastest().arithmetic[ARITHMETIC_INT8], TRIAL_ROUNDS};
     double gops = rate_mean(team, multiply_step, &job, PEAK_SECONDS) / 1e9;

@@ -67,14 +67,22 @@ struct ceiling_memo {
     LIST(struct remembered_ceilings) entries;
 };
 
+// A gauge is a read loop that is timed for a moment before and after each sample of a cell, so that on a
+// shared host both meet the same neighbours. It is NULL where the caches hold part of `pass_bytes`, which it
+// would evict, or where too little memory is free.
+struct read_gauge *read_gauge_open(const struct ceiling_memo *memo, struct team *team,
+                                   const struct placement *placement, double pass_bytes);
+double read_gauge_gbs(struct read_gauge *gauge);
+void read_gauge_close(struct read_gauge *gauge); // which may be NULL
+
 // What one pass reads. The next reads it all again, but for the routed experts, which it draws anew.
 struct working_set {
     double bytes, routed_bytes; // the first includes the second
     double pool_bytes;          // of all the experts that they are drawn from
+    double gauged_gbs;          // their ceiling where a gauge timed it, else 0
 };
 
-// With `again`, what is remembered is measured once more and
-// the better figures are kept.
+// With `again`, what is remembered is measured once more and the better figures are kept.
 struct ceilings ceilings_for(struct ceiling_memo *memo, struct team *team, const struct placement *placement,
                              struct working_set reads, bool again);
 

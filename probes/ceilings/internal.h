@@ -31,6 +31,9 @@ double bandwidth_best(const struct read_buffer *buffer, uint64_t working_set, do
 // The mean GB/s over `seconds`: what to expect, where the best is the limit.
 double bandwidth_mean(const struct read_buffer *buffer, uint64_t working_set, double seconds);
 
+// Takes the buffer over, and chooses its way of reading in `race_seconds`.
+struct read_gauge *read_gauge_of(struct read_buffer buffer, uint64_t working_set, double race_seconds);
+
 // The GB/s of a pass. A byte comes round again after one pass, or after the whole pool if it is a routed
 // expert's; `gbs_of` gives the speed of reading that many bytes round and round.
 double working_set_gbs(struct working_set reads, double (*gbs_of)(void *state, double bytes), void *state);

@@ -16,7 +16,7 @@ static struct cell diagnose(double gigabytes, double gops, double waiting, struc
     struct work work = {0};
     work.operators[OPERATOR_EXPERTS] = (struct operator_work){gigabytes * 1e9, {gops * 1e9}, 1 - waiting};
     work.operators[OPERATOR_WAITING].seconds = waiting;
-    return diagnosed((struct timed_work){work, 1, 10}, ceilings);
+    return diagnosed((struct timed_work){work, 1, .tokens = 10}, ceilings);
 }
 
 static void assert_verdict(struct cell cell, enum bound bound, const char *words) {
@@ -41,13 +41,20 @@ static void each_limit_gets_its_verdict(void **state) {
                    "No diagnosis");
 }
 
+static void a_slow_moment_of_the_host_is_not_charged_to_the_engine(void **state) {
+    (void)state;
+    struct cell cell = diagnose(36, 100, 0, (struct ceilings){80, 40, {2000, 0, 500}, 0});
+    assert_near(cell.ceiling_share, 0.9, 1e-9);
+    assert_verdict(cell, BOUND_MEMORY, "36.0 GB/s of the 40.0");
+}
+
 static void operators_are_set_against_their_own_ceilings(void **state) {
     (void)state;
     struct work work = {0};
     work.operators[OPERATOR_ATTENTION] =
         (struct operator_work){1e9, {0, 100e9, 50e9}, 0.6}; // bf16 runs as fp32
     work.operators[OPERATOR_HEAD] = (struct operator_work){18e9, {40e9}, 0.4};
-    struct cell cell = diagnosed((struct timed_work){work, 1, 4}, machine);
+    struct cell cell = diagnosed((struct timed_work){work, 1, .tokens = 4}, machine);
     struct operator_time attention = cell.operators.values[OPERATOR_ATTENTION],
                          head = cell.operators.values[OPERATOR_HEAD];
     assert_int_equal(attention.limit, BOUND_COMPUTE);
@@ -62,7 +69,7 @@ static void an_engine_without_operator_times_is_judged_whole(void **state) {
     (void)state;
     struct work work = {0};
     work.operators[OPERATOR_EXPERTS] = (struct operator_work){4e9, {660e9}, 0};
-    struct cell cell = diagnosed((struct timed_work){work, 3.3, 512}, machine);
+    struct cell cell = diagnosed((struct timed_work){work, 3.3, .tokens = 512}, machine);
     assert_int_equal(cell.operators.count, 0);
     assert_verdict(cell, BOUND_ENGINE, "only 10% of what this hardware allows.");
 }
@@ -99,6 +106,7 @@ static void scaling_finds_the_plateau_and_real_cliffs(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_limit_gets_its_verdict),
+        cmocka_unit_test(a_slow_moment_of_the_host_is_not_charged_to_the_engine),
         cmocka_unit_test(operators_are_set_against_their_own_ceilings),
         cmocka_unit_test(an_engine_without_operator_times_is_judged_whole),
         cmocka_unit_test(scaling_finds_the_plateau_and_real_cliffs),

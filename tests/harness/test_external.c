@@ -68,6 +68,15 @@ static void ik_gets_its_own_flags(void **state) {
 }
 
 // Row n of the sweep prefills at 100 + n and decodes at 10 + n tok/s.
+// Prefill's samples are 100 tok/s above the offsets, and decode's 10.
+static void assert_swept_samples(json_t *record, const int offsets[3]) {
+    for (int cell = 0; cell < 2; cell++)
+        for (int sample = 0; sample < 3; sample++)
+            assert_near(
+                json_number_value(json_array_get(field_at(cell_at(record, cell), "tok_s.samples"), sample)),
+                (cell ? 10 : 100) + offsets[sample], 1e-6);
+}
+
 static void one_deep_sweep_serves_three_samples_of_both_phases(void **state) {
     (void)state;
     const char *bench =
@@ -81,12 +90,7 @@ static void one_deep_sweep_serves_three_samples_of_both_phases(void **state) {
     unlink(scratch_path("llama-sweep-bench"));
     assert_string_equal(strchr(calls(), '\n'), "\n");
     assert_contains(calls(), " -fa on --dsa -n 4 -rtr\n");
-    static const int rows[] = {16, 15, 17};
-    for (int cell = 0; cell < 2; cell++)
-        for (int sample = 0; sample < COUNT_OF(rows); sample++)
-            assert_near(
-                json_number_value(json_array_get(field_at(cell_at(record, cell), "tok_s.samples"), sample)),
-                (cell ? 10 : 100) + rows[sample], 1e-6);
+    assert_swept_samples(record, (int[]){16, 15, 17});
     json_decref(record);
 }
 
@@ -100,11 +104,7 @@ static void llama_bench_fills_a_deep_context_once_for_both_phases(void **state) 
                               "-n", "4", "-r", "3", "--engine", bench, "--json"));
     assert_string_equal(strchr(calls(), '\n'), "\n");
     assert_contains(calls(), " -p 16 -n 4 -d 256 -r 3 ");
-    for (int cell = 0; cell < 2; cell++)
-        for (int sample = 0; sample < 3; sample++)
-            assert_near(
-                json_number_value(json_array_get(field_at(cell_at(record, cell), "tok_s.samples"), sample)),
-                (cell ? 10 : 100) + sample, 1e-6);
+    assert_swept_samples(record, (int[]){0, 1, 2});
     json_decref(record);
 }
 

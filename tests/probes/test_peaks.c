@@ -58,6 +58,26 @@ static void a_model_of_a_few_times_the_caches_is_not_taken_for_dram(void **state
     topology_close(topology);
 }
 
+static void a_gauge_sets_the_ceiling_only_of_what_no_cache_holds(void **state) {
+    (void)state;
+    struct topology *topology = fake_topology("pack:1 [numa] l3:1(size=1MB) core:1 pu:1");
+    struct placement placement = placement_any(topology, 1);
+    struct team *team = team_create(topology, &placement, &(struct error){0});
+    double cache = (double)placement_cache_bytes(topology, &placement);
+    struct ceiling_memo memo = {.topology = topology};
+    assert_null(read_gauge_open(&memo, team, &placement, 4 * cache));
+    struct read_gauge *gauge = read_gauge_open(&memo, team, &placement, 8 * cache);
+    assert_true(gauge && read_gauge_gbs(gauge) > 0);
+    read_gauge_close(gauge);
+    struct working_set reads = {.bytes = 8 * cache, .gauged_gbs = 1e-6};
+    struct ceilings ceilings = ceilings_for(&memo, team, &placement, reads, false);
+    assert_near(ceilings.working_set_gbs, reads.gauged_gbs, 0);
+    assert_true(ceilings.read_gbs > 0);
+    team_destroy(team);
+    placement_free(&placement);
+    topology_close(topology);
+}
+
 static void memory_latency_is_chased_past_one_cores_l3_and_within_its_node(void **state) {
     (void)state;
     struct topology *topology = fake_topology("pack:2 [numa] l3:1(size=400MB) l2:100(size=2MB) core:1 pu:1");
@@ -92,10 +112,10 @@ static double gbs_with_a_large_cache(void *state, double bytes) {
 
 static void experts_drawn_from_a_large_pool_are_not_priced_as_cached(void **state) {
     (void)state;
-    assert_near(working_set_gbs((struct working_set){1.5e9, 1e9, 16e9}, gbs_with_a_large_cache, NULL),
+    assert_near(working_set_gbs((struct working_set){1.5e9, 1e9, 16e9, 0}, gbs_with_a_large_cache, NULL),
                 1.5 / (0.5 / 4000 + 1.0 / 1000), 1e-9);
-    assert_near(working_set_gbs((struct working_set){1.5e9, 1e9, 1.2e9}, gbs_with_a_large_cache, NULL), 4000,
-                1e-9);
+    assert_near(working_set_gbs((struct working_set){1.5e9, 1e9, 1.2e9, 0}, gbs_with_a_large_cache, NULL),
+                4000, 1e-9);
     assert_near(working_set_gbs((struct working_set){.bytes = 1.5e9}, gbs_with_a_large_cache, NULL), 4000, 0);
 }
 
@@ -120,6 +140,7 @@ int main(void) {
         cmocka_unit_test(every_read_pattern_reads_every_word_once),
         cmocka_unit_test(borrowed_parts_are_apart_and_on_each_workers_node),
         cmocka_unit_test(a_model_of_a_few_times_the_caches_is_not_taken_for_dram),
+        cmocka_unit_test(a_gauge_sets_the_ceiling_only_of_what_no_cache_holds),
         cmocka_unit_test(memory_latency_is_chased_past_one_cores_l3_and_within_its_node),
         cmocka_unit_test(a_wide_teams_ladder_has_latencies_from_l1_to_its_own_node),
         cmocka_unit_test(experts_drawn_from_a_large_pool_are_not_priced_as_cached),
