@@ -55,9 +55,12 @@ INLINE void float_tile(int tokens, enum tensor_type type, const struct k_panel *
     f32x sums[TILE_TOKENS][TILE_VECTORS];
     FOR_TILE (token, turns * tokens, vector)
         sums[token][vector] = token < tokens ? load_floats(totals[token] + row + vector * LANES) : splat(0);
+    // A span's prefetches in one burst slow a GEMV by up to a tenth on Zen 5, but not the small F32 routers.
+    bool spreads_prefetches = tokens <= FEW_TILE_TOKENS && type != TYPE_F32;
     for (int first = 0; first < k_panel->columns / 2; first += SPAN / 2) {
-        prefetch_span(tiles);
+        if (!spreads_prefetches) prefetch_span(tiles);
         for (int pair = first; pair < first + SPAN / 2; pair += unrolled_pairs) {
+            if (spreads_prefetches) prefetch_span_part(tiles, SPAN / 2 / unrolled_pairs);
             UNROLL
             for (int next = 0; next < unrolled_pairs; next++)
                 add_pair(tokens, type, k_panel->weights + (pair + next) * pair_bytes, row, chunks,

@@ -125,10 +125,12 @@ INLINE bool next_tile(struct tile_walk *tiles) {
 }
 
 // Each span of each tile prefetches its share of the weights ahead, so that memory streams evenly.
-INLINE void prefetch_span(struct tile_walk *tiles) {
-    prefetch_bytes(tiles->ahead, tiles->left.prefetch_bytes);
-    tiles->ahead += tiles->left.prefetch_bytes;
+INLINE void prefetch_span_part(struct tile_walk *tiles, int parts) {
+    prefetch_bytes(tiles->ahead, tiles->left.prefetch_bytes / parts);
+    tiles->ahead += tiles->left.prefetch_bytes / parts;
 }
+
+INLINE void prefetch_span(struct tile_walk *tiles) { prefetch_span_part(tiles, 1); }
 
 // These call an inline function with a tile's token count as a constant. The first is for up to
 // FEW_TILE_TOKENS; the second for the tiles of a larger matmul, which have at least 3.
