@@ -207,10 +207,16 @@ double bandwidth_best(const struct read_buffer *buffer, uint64_t working_set, do
     return gbs;
 }
 
-double bandwidth_mean(const struct read_buffer *buffer, uint64_t working_set, double seconds) {
+// With the pattern that wins a race of `seconds`. The caller frees its cursors.
+static struct read_job fastest_job(const struct read_buffer *buffer, uint64_t working_set, double seconds) {
     struct read_job job = read_job_of(buffer, working_set, 1);
     job.cursors = allocate(team_size(buffer->team), sizeof *job.cursors);
     race(&job, seconds, WHOLE_TRIALS);
+    return job;
+}
+
+double bandwidth_mean(const struct read_buffer *buffer, uint64_t working_set, double seconds) {
+    struct read_job job = fastest_job(buffer, working_set, seconds);
     double gbs = read_gbs(&job, seconds, WHOLE_TRIALS);
     free(job.cursors);
     return gbs;
@@ -224,9 +230,7 @@ struct read_gauge {
 struct read_gauge *read_gauge_of(struct read_buffer buffer, uint64_t working_set, double race_seconds) {
     struct read_gauge *gauge = allocate(1, sizeof *gauge);
     gauge->buffer = buffer;
-    gauge->job = read_job_of(&gauge->buffer, working_set, 1);
-    gauge->job.cursors = allocate(team_size(buffer.team), sizeof *gauge->job.cursors);
-    race(&gauge->job, race_seconds, WHOLE_TRIALS);
+    gauge->job = fastest_job(&gauge->buffer, working_set, race_seconds);
     return gauge;
 }
 
